@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(rankbind VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Binds each rank to its GPU's nearest cores, memory and NICs, and proves it")
+
+option(RANKBIND_TESTS "Build the tests" OFF)
+option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Aggregates here have default member values, and are meant to be initialised in part.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  $<$<BOOL:${RANKBIND_WERROR}>:-Werror>)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(EXPAT REQUIRED)
+find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
+pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
+
+add_subdirectory(libbind)
+add_subdirectory(launcher)
+if(RANKBIND_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

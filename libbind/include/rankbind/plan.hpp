@@ -1,0 +1,140 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rankbind/export.h"
+#include "rankbind/id_set.hpp"
+#include "rankbind/topology.hpp"
+
+namespace rankbind {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+/// A copy of this process's environment.
+RANKBIND_API Environment current_environment();
+
+enum class Mapping {
+  cyclic,  ///< Rank r gets GPU r mod G.
+  block,   ///< Neighbouring ranks share a GPU.
+};
+
+enum class CoreMode {
+  split,    ///< Divide the near cores among this launch's ranks.
+  per_gpu,  ///< Divide them as if every GPU were busy, so that separate launches never collide.
+  shared,   ///< Give every rank all near cores.
+  socket,   ///< As `split`, and also use the socket's NUMA nodes that have no GPU.
+};
+
+enum class MemoryPolicy { preferred, strict, interleave };
+
+/// What a rank's GPU mask shows.
+enum class Visibility { own, rotate, all };
+
+/// Which resources to bind. The GPU mask is set regardless.
+struct Resources {
+  bool cpu = true;
+  bool memory = true;
+  bool network = true;
+
+  bool operator==(const Resources&) const = default;
+};
+
+/// What to place, and the circumstances. The placement options of `rankbind plan` map onto it.
+struct Request {
+  /// The most ranks that one node takes.
+  static constexpr int max_ranks = 65536;
+
+  /// Default: one per GPU, or one per NUMA node if there is no GPU.
+  std::optional<int> ranks;
+  /// Ids, ranges, UUIDs or PCI addresses, in the order to use them. Default: all visible GPUs.
+  std::vector<std::string> gpus;
+  int gpus_per_rank = 1;
+  Mapping mapping = Mapping::cyclic;
+  Resources bind_to;
+  CoreMode cores = CoreMode::split;
+  std::optional<int> cores_per_rank;
+  /// False uses one hardware thread of each core.
+  bool smt = true;
+  /// The CPUs to choose from, within the pool.
+  std::optional<CpuSet> cpus;
+  MemoryPolicy memory = MemoryPolicy::preferred;
+  /// Names or globs of the NICs to choose from. Default: the fast RDMA and Slingshot NICs.
+  std::vector<std::string> nics;
+  /// Also set libfabric's device variables.
+  bool libfabric = false;
+  /// Default: `own`, but `all` for a rank of torchrun.
+  std::optional<Visibility> visible;
+
+  /// The CPUs that the job owns. Default: the topology's allowed CPUs.
+  std::optional<CpuSet> pool;
+  /// What the ranks inherit: GPU masks, and values to keep.
+  Environment environment;
+  /// In a job of several nodes, the global number of local rank 0 and the number of all ranks.
+  int first_rank = 0;
+  std::optional<int> world_size;
+
+  bool operator==(const Request&) const = default;
+};
+
+struct PlannedGpu {
+  int id = 0;
+  PciAddress pci;
+  std::string uuid;
+
+  bool operator==(const PlannedGpu&) const = default;
+};
+
+/// One rank's share of a node. `cpus`, `numa_nodes` and `nics` are empty where nothing is bound.
+struct RankPlan {
+  int local_rank = 0;
+  int rank = 0;
+  std::vector<PlannedGpu> gpus;
+  CpuSet cpus;
+  /// The number of cores that `cpus` touches.
+  int cores = 0;
+  NodeSet numa_nodes;
+  MemoryPolicy memory = MemoryPolicy::preferred;
+  std::vector<std::string> nics;
+  /// The resources that were asked for.
+  Resources bind_to;
+  /// Variables to set, and variables to remove.
+  Environment env;
+  std::vector<std::string> unset;
+  /// Why the rank got this share.
+  std::vector<std::string> reasons;
+  /// The ways in which the share is worse than the rules promise.
+  std::vector<std::string> warnings;
+
+  bool operator==(const RankPlan&) const = default;
+};
+
+/// What a plan could have used and did not.
+struct Idle {
+  CpuSet cpus;
+  std::vector<int> gpus;
+  std::vector<std::string> nics;
+
+  bool operator==(const Idle&) const = default;
+};
+
+struct Plan {
+  std::vector<RankPlan> ranks;
+  CpuSet pool;
+  Idle idle;
+  /// Choices that concern the whole plan.
+  std::vector<std::string> reasons;
+  /// Every warning, the ranks' own included.
+  std::vector<std::string> warnings;
+
+  bool operator==(const Plan&) const = default;
+};
+
+/// Places ranks on a machine. It is pure: equal arguments give equal plans, so ranks agree without
+/// talking to each other. Throws InputError if the request cannot be met.
+RANKBIND_API Plan plan(const Topology& topology, const Request& request);
+
+}  // namespace rankbind

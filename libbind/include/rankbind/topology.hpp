@@ -1,0 +1,128 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rankbind/export.h"
+#include "rankbind/id_set.hpp"
+
+namespace rankbind {
+
+struct RANKBIND_API PciAddress {
+  std::uint32_t domain = 0;
+  std::uint8_t bus = 0;
+  std::uint8_t device = 0;
+  std::uint8_t function = 0;
+
+  /// Reads "0000:c1:00.0" in either letter case. The domain may be longer, or left out.
+  static std::optional<PciAddress> parse(std::string_view text);
+  [[nodiscard]] std::string str() const;
+  auto operator<=>(const PciAddress&) const = default;
+};
+
+/// Where a device is plugged in.
+struct Locality {
+  /// The CPUs near it, allowed or not. All of them if the firmware does not say.
+  CpuSet cpus;
+  /// Ids of the PCI bridges above it, host bridge first.
+  std::vector<int> bridges;
+
+  bool operator==(const Locality&) const = default;
+};
+
+enum class Vendor { nvidia, amd, intel };
+
+struct Gpu {
+  /// The vendor's id if the topology has it, else the place in PCI order.
+  int id = 0;
+  /// The index that selects it in a GPU mask. A container or device cgroup renumbers this from 0;
+  /// it is empty for a GPU that they withhold.
+  std::optional<int> mask_index;
+  /// Several logical GPUs may share one address.
+  PciAddress pci;
+  /// "GPU-...", or empty if unknown.
+  std::string uuid;
+  std::string model;
+  /// The N of /dev/nvidiaN, by which Slurm counts NVIDIA GPUs.
+  std::optional<int> minor;
+  Locality locality;
+  /// MB/s of the direct links (NVLink, XGMI, Xe Link) to other GPUs, by their id.
+  std::map<int, std::uint64_t> links;
+  /// "MIG-..." UUIDs of its partitions. Read only if the GPU mask names one.
+  std::vector<std::string> partitions;
+
+  bool operator==(const Gpu&) const = default;
+};
+
+enum class NicKind { rdma, slingshot, ethernet };
+
+struct Nic {
+  /// "mlx5_0", "hsi0" or "eth0".
+  std::string name;
+  NicKind kind = NicKind::rdma;
+  /// Empty for a virtual interface.
+  std::optional<PciAddress> pci;
+  /// PCIe bandwidth in GB/s, or 0 if unknown.
+  double bandwidth = 0;
+  /// Ports that are active or of unknown state. A NIC with none is down.
+  std::vector<int> active_ports;
+  /// The IP interfaces of an RDMA device that are known to be up.
+  std::vector<std::string> interfaces;
+  /// What libfabric calls a Slingshot NIC: "cxi0".
+  std::string cxi_name;
+  Locality locality;
+
+  bool operator==(const Nic&) const = default;
+};
+
+struct NumaNode {
+  int id = 0;
+  /// The CPUs whose ordinary memory this is. Empty for GPU memory, HBM beside DRAM and the like.
+  CpuSet cpus;
+  std::uint64_t bytes = 0;
+  /// The firmware's relative latency to other nodes, by their id. May be empty.
+  std::map<int, int> distances;
+
+  bool operator==(const NumaNode&) const = default;
+};
+
+/// One machine, as plain data.
+struct Topology {
+  /// Every online CPU, and those that the cpuset cgroup allows.
+  CpuSet cpus;
+  CpuSet allowed_cpus;
+  NodeSet allowed_nodes;
+
+  /// Each list is in the machine's own order, so neighbours in it are neighbours in hardware.
+  std::vector<CpuSet> sockets;
+  std::vector<CpuSet> l3_caches;
+  std::vector<CpuSet> cores;
+  /// By id.
+  std::vector<NumaNode> numa_nodes;
+
+  /// The vendor with the most GPUs, and its GPUs by id.
+  Vendor vendor = Vendor::nvidia;
+  std::vector<Gpu> gpus;
+  /// In PCI order, virtual interfaces last.
+  std::vector<Nic> nics;
+  /// An IP interface that is up: the default route's, if there is one.
+  std::string ip_interface = "lo";
+
+  bool operator==(const Topology&) const = default;
+};
+
+/// This machine, as this process may use it. If `file` is given, or RANKBIND_TOPOLOGY is set, its
+/// devices are trusted in place of discovery; its CPUs and NUMA nodes must exist here.
+/// Changes neither the environment nor any binding, and starts no CUDA context.
+RANKBIND_API Topology discover(const std::filesystem::path& file = {});
+
+/// The machine that an hwloc XML file describes, which need not be this one.
+RANKBIND_API Topology load_topology(const std::filesystem::path& file);
+
+}  // namespace rankbind

@@ -1,0 +1,44 @@
+#include "binding/apply.hpp"
+
+#include <fmt/core.h>
+
+#include "rankbind/error.hpp"
+
+namespace rankbind {
+
+kernel::Policy policy_of(const RankPlan& rank) {
+  switch (rank.memory) {
+    case MemoryPolicy::strict: return {kernel::PolicyMode::strict, rank.numa_nodes};
+    case MemoryPolicy::interleave: return {kernel::PolicyMode::interleave, rank.numa_nodes};
+    default: return {kernel::PolicyMode::preferred, rank.numa_nodes};
+  }
+}
+
+void bind_thread(const RankPlan& rank) {
+  if (!rank.cpus.empty()) {
+    kernel::set_affinity(rank.cpus);
+    if (const CpuSet actual = kernel::affinity(); actual != rank.cpus) {
+      throw Error(fmt::format("asked for CPUs {}, but the kernel gave {}; the cpuset has changed",
+                              rank.cpus.str(), actual.str()));
+    }
+  }
+  if (const auto policy = policy_of(rank);
+      !policy.nodes.empty() && kernel::set_memory_policy(policy)) {
+    if (const auto actual = kernel::memory_policy(); actual && *actual != policy) {
+      throw Error(fmt::format("asked for memory policy '{}', but the kernel gave '{}'",
+                              policy.str(), actual->str()));
+    }
+  }
+}
+
+SavedBinding::~SavedBinding() {
+  try {
+    kernel::set_affinity(cpus_);
+    if (policy_) static_cast<void>(kernel::set_memory_policy(*policy_));
+  } catch (const std::exception&) {
+    // The cpuset no longer holds what the thread had, so there is nothing to go back to.
+    return;
+  }
+}
+
+}  // namespace rankbind

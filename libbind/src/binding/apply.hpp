@@ -1,0 +1,29 @@
+#pragma once
+
+#include "binding/kernel.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+/// The kernel's form of a rank's memory binding.
+kernel::Policy policy_of(const RankPlan& rank);
+
+/// Gives the calling thread the rank's CPUs and memory policy, and reads both back. They pass to
+/// its children and survive exec. Memory is left alone where the system forbids a policy.
+/// Throws Error if the kernel refuses, or reports anything but what was asked.
+void bind_thread(const RankPlan& rank);
+
+/// Remembers the calling thread's CPUs and memory policy, and restores them at the end of a scope.
+class SavedBinding {
+ public:
+  SavedBinding() = default;
+  SavedBinding(const SavedBinding&) = delete;
+  SavedBinding& operator=(const SavedBinding&) = delete;
+  ~SavedBinding();
+
+ private:
+  CpuSet cpus_ = kernel::affinity();
+  std::optional<kernel::Policy> policy_ = kernel::memory_policy();
+};
+
+}  // namespace rankbind

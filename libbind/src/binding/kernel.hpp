@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "rankbind/id_set.hpp"
+
+// The system calls that bind and read back. hwloc's own do nothing on a topology from XML.
+namespace rankbind::kernel {
+
+CpuSet online_cpus();
+NodeSet online_nodes();
+
+/// What the cpuset cgroup allows, however narrowly this thread is pinned.
+CpuSet allowed_cpus();
+NodeSet allowed_nodes();
+
+/// The CPUs of a thread: by default the caller. Empty if there is no such thread.
+CpuSet affinity(pid_t thread = 0);
+
+/// The kernel drops CPUs that are not allowed without saying so: read the result back.
+void set_affinity(const CpuSet& cpus, pid_t thread = 0);
+
+enum class PolicyMode { local, preferred, strict, interleave, other };
+
+struct Policy {
+  PolicyMode mode = PolicyMode::local;
+  NodeSet nodes;
+
+  /// "preferred 0-1", or "no policy".
+  [[nodiscard]] std::string str() const;
+  bool operator==(const Policy&) const = default;
+};
+
+/// The calling thread's memory policy, or nothing if the system forbids asking.
+std::optional<Policy> memory_policy();
+
+/// Sets the calling thread's memory policy. Returns false if the system forbids or lacks it.
+[[nodiscard]] bool set_memory_policy(const Policy& policy);
+
+/// Whether `set_memory_policy` would take effect. Changes nothing.
+bool supports(const Policy& policy);
+
+}  // namespace rankbind::kernel

@@ -1,0 +1,139 @@
+#include "job/own_share.hpp"
+
+#include <algorithm>
+
+#include "job/slurm.hpp"
+#include "plan/planner.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+using Gpus = std::vector<const Gpu*>;
+
+/// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
+std::optional<CpuSet> launchers_pool(const Membership& member, const Environment& environment,
+                                     const CpuSet& own_cpus) {
+  if (member.kind == LauncherKind::slurm) {
+    // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
+    return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
+  }
+  if (!member.starter || member.starter->cpus.empty()) return std::nullopt;
+  return member.starter->cpus;
+}
+
+/// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
+bool mask_is_common(const Topology& topology, const Membership& member,
+                    const Environment& environment) {
+  if (!member.starter) return false;
+  std::vector<std::string> names{std::string(traits(topology.vendor).mask)};
+  if (topology.vendor == Vendor::amd) {
+    names.insert(names.end(), {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"});
+  }
+  return std::ranges::all_of(names, [&](const std::string& name) {
+    const auto value = lookup(environment, name);
+    const auto& words = member.starter->arguments;
+    const std::vector pair{name, value.value_or("")};
+    return lookup(member.starter->environment, name) == value || contains(words, join(pair, "=")) ||
+           std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
+  });
+}
+
+IdSet step_gpus(const Membership& member, const Environment& environment) {
+  return member.kind == LauncherKind::slurm ? slurm::step_gpus(environment) : IdSet();
+}
+
+/// The GPUs that the ranks are spread over: those of the Slurm step, or else all.
+Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible, const IdSet& step) {
+  Gpus all;
+  for (const Gpu& gpu : topology.gpus) all.push_back(&gpu);
+  Gpus busy;
+  std::ranges::copy_if(all, std::back_inserter(busy),
+                       [&](const Gpu* gpu) { return step.contains(gpu->minor.value_or(gpu->id)); });
+  const auto is_busy = [&](const Device& device) { return contains(busy, device.gpu); };
+  return std::ranges::all_of(visible, is_busy) ? busy : all;
+}
+
+Seat find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
+               Mapping mapping) {
+  // Nothing says how the ranks are spread over one GPU's partitions.
+  if (!visible[0].part.empty()) return {std::move(busy), ranks, rank};
+  const int teams = std::max(length(busy) / length(visible), 1);
+  const int each = (ranks - 1) / teams + 1;
+  const auto team = (std::ranges::find(busy, visible[0].gpu) - busy.begin()) / length(visible);
+  const bool fits_cyclic = team == rank % teams;
+  const bool fits_block = team == rank / each;
+  const bool cyclic = fits_cyclic == fits_block ? mapping == Mapping::cyclic : fits_cyclic;
+  return {std::move(busy), each, cyclic ? rank / teams : rank % each};
+}
+
+}  // namespace
+
+bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
+                    const Membership& member, const Environment& environment, int gpus_per_rank) {
+  if (const IdSet step = step_gpus(member, environment); !step.empty()) {
+    return length(visible) < step.size();
+  }
+  return length(visible) == gpus_per_rank && !mask_is_common(topology, member, environment);
+}
+
+OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
+                        const CpuSet& own_cpus) {
+  std::vector<std::string> warnings;
+  const auto pool = launchers_pool(member, request.environment, own_cpus);
+  request.pool = pool.value_or(own_cpus);
+  if (!pool && !own_cpus.includes(topology.allowed_cpus)) {
+    warnings.push_back(fmt::format(
+        "{}'s process is not visible from here, so each rank can use only a share of the CPUs that "
+        "it was given; turn the launcher's own binding off",
+        member.launcher));
+  }
+  if (!request.visible && member.kind == LauncherKind::torchrun) request.visible = Visibility::all;
+  if (!request.ranks) request.ranks = member.local_size;
+  request.first_rank = member.rank - member.local_rank;
+  request.world_size = member.size;
+
+  const Planner planner(topology, request);
+  if (member.local_rank >= planner.ranks()) {
+    reject(
+        "this is local rank {}, but {} does not say how many ranks this node has; give the "
+        "number with --local-size",
+        member.local_rank, member.launcher);
+  }
+  if (!request.ranks) {
+    warnings.push_back(
+        fmt::format("{} does not say how many ranks this node has; assuming {} (see --local-size)",
+                    member.launcher, planner.ranks()));
+  }
+  warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
+
+  const auto visible = visible_gpus(topology, request.environment).devices;
+  Gpus busy;
+  if (planner.ranks() > 1 && !visible.empty() && request.gpus.empty() &&
+      shown_own_gpus(topology, visible, member, request.environment, request.gpus_per_rank)) {
+    busy = busy_gpus(topology, visible, step_gpus(member, request.environment));
+  }
+  if (busy.size() < 2) {
+    return {planner.one_rank(member.local_rank), warnings};
+  }
+
+  const bool suspect = member.kind == LauncherKind::mpi && visible[0].gpu == busy[0] &&
+                       member.local_rank > 0 && planner.ranks() <= length(busy);
+  OwnShare own{
+      planner.one_rank(member.local_rank, find_seat(std::move(busy), visible, member.local_rank,
+                                                    planner.ranks(), request.mapping)),
+      warnings};
+  if (suspect) {
+    own.plan.warnings.push_back(fmt::format(
+        "it is shown only {0} and takes that GPU's whole share; if other ranks have the same GPU, "
+        "say so with --gpus {1}",
+        describe(visible), visible[0].gpu->id));
+  }
+  return own;
+}
+
+}  // namespace rankbind

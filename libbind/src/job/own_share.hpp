@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "job/launchers.hpp"
+#include "plan/gpu_mask.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+struct OwnShare {
+  RankPlan plan;
+  /// Warnings that every rank on the node has too, so that one may speak for all.
+  std::vector<std::string> common_warnings;
+};
+
+/// The share of one rank of another launcher, worked out so that all ranks agree without talking.
+/// `own_cpus` is the affinity that the rank has now. Pure.
+OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
+                        const CpuSet& own_cpus);
+
+/// Whether the GPUs that a rank sees were picked for it, and are not what every rank sees.
+bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
+                    const Membership& member, const Environment& environment,
+                    int gpus_per_rank = 1);
+
+}  // namespace rankbind

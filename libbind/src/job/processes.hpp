@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rankbind/id_set.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+/// From /proc/PID/stat.
+struct ProcessStatus {
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  pid_t group = 0;
+};
+
+std::optional<ProcessStatus> process_status(pid_t pid);
+
+/// A process above this one.
+struct Ancestor {
+  pid_t pid = 0;
+  std::string name;
+  /// As it was when the process started. Empty if the process is another user's.
+  Environment environment;
+  std::vector<std::string> arguments;
+  CpuSet cpus;
+};
+
+/// The parent first, and so on upward, as far as this PID namespace shows.
+std::vector<Ancestor> read_ancestors();
+
+}  // namespace rankbind

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "rankbind/id_set.hpp"
+#include "rankbind/plan.hpp"
+
+// What Slurm's variables say about the step that this process is in.
+namespace rankbind::slurm {
+
+/// Whether srun started this as a task. Batch and salloc shells have SLURM_PROCID too.
+bool is_task(const Environment& environment);
+
+/// Expands a count for each node: "2(x3),1" is 2,2,2,1. Throws InputError if it is malformed.
+std::vector<int> expand_counts(std::string_view name, std::string_view list);
+
+std::optional<int> tasks_on_node(const Environment& environment);
+
+/// The CPUs of all the step's tasks on this node, if Slurm bound them.
+std::optional<CpuSet> step_cpus(const Environment& environment, int tasks);
+
+/// Slurm's node-wide numbers for the step's GPUs on this node. Empty if it does not say.
+IdSet step_gpus(const Environment& environment);
+
+}  // namespace rankbind::slurm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "rankbind/topology.hpp"
+
+namespace rankbind {
+
+enum class Grain { core, thread };
+
+/// A core or a hardware thread, to be handed out whole.
+struct Unit {
+  enum Level { socket, numa_node, l3_cache, core, levels };
+
+  CpuSet cpus;
+  /// At each level, the place in the topology's list of the domain that holds it.
+  std::array<int, levels> domain{};
+};
+
+/// Where each CPU lies in the machine, and how to cut a set of them along its seams.
+class CpuLayout {
+ public:
+  explicit CpuLayout(const Topology& topology);
+
+  /// The cores or threads of `cpus`, in the machine's order. A core holds only threads in `cpus`.
+  [[nodiscard]] std::vector<Unit> units(const CpuSet& cpus, Grain grain) const;
+
+  /// The places, in the topology's list, of the cores that `cpus` touches.
+  [[nodiscard]] IdSet cores_of(const CpuSet& cpus) const;
+
+  /// Cuts `cpus` into `parts` shares of whole cores that differ by at most one core, and leaves
+  /// fewer than `parts` cores idle if that keeps shares within NUMA nodes and L3 caches.
+  /// With too few cores it cuts by thread, and with too few threads the shares overlap.
+  [[nodiscard]] std::vector<CpuSet> divide(const CpuSet& cpus, int parts) const;
+
+ private:
+  std::vector<std::array<int, Unit::levels>> domains_;  // By CPU.
+};
+
+}  // namespace rankbind

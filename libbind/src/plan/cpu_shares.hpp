@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/cpu_layout.hpp"
+
+namespace rankbind {
+
+/// The CPUs that one rank would like, whether or not the pool has them.
+struct Claim {
+  CpuSet near;
+  /// To be used once the near ones are taken.
+  CpuSet extra;
+};
+
+/// Hands out the CPUs of a pool.
+class CpuDealer {
+ public:
+  CpuDealer(const Topology& topology, const CpuLayout& layout, CpuSet pool)
+      : topology_(topology), layout_(layout), pool_(std::move(pool)) {}
+
+  /// An even share for each claim, disjoint if the pool allows. Of equal claims, earlier ones get
+  /// earlier cores. A claim with nothing in the pool gets the nearest cores that others can spare.
+  [[nodiscard]] std::vector<CpuSet> deal(const std::vector<Claim>& claims) const;
+
+  /// All of the pool that is near, or failing that, the nearest.
+  [[nodiscard]] CpuSet everything_near(const CpuSet& near) const;
+
+  /// Makes each share exactly `cores` cores: its own first, then the nearest idle ones.
+  /// Throws InputError if the pool is too small.
+  void resize(std::vector<CpuSet>& shares, const std::vector<Claim>& claims, int cores) const;
+
+ private:
+  const Topology& topology_;
+  const CpuLayout& layout_;
+  CpuSet pool_;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,156 @@
+#include "plan/gpu_choice.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/queries.hpp"
+
+namespace rankbind {
+namespace {
+
+using Gpus = std::vector<const Gpu*>;
+
+[[noreturn]] void reject_unknown(const Topology& topology, const std::string& name) {
+  IdSet ids;
+  for (const Gpu& gpu : topology.gpus) ids.insert(gpu.id);
+  if (ids.empty()) reject("GPU {} does not exist; this node has no GPU", name);
+  reject("GPU {} does not exist; this node has {} {} (see 'rankbind topo')", name,
+         ids.size() == 1 ? "GPU" : "GPUs", ids.str());
+}
+
+Gpus gpus_named(const Topology& topology, std::string_view name) {
+  Gpus gpus;
+  if (const auto pci = PciAddress::parse(name)) {
+    for (const Gpu& gpu : topology.gpus) {
+      if (gpu.pci == pci) gpus.push_back(&gpu);
+    }
+  } else if (lower_case(name).starts_with("gpu-")) {
+    for (const Gpu& gpu : topology.gpus) gpus.push_back(&gpu);
+    gpus = gpus_with_uuid(gpus, name);
+    if (gpus.size() > 1) reject("{} is the start of several GPUs' UUIDs", quote(name));
+  } else if (!name.empty() && name.find_first_not_of("0123456789- ") == std::string_view::npos) {
+    for (const int id : IdSet::parse(name).ids()) {
+      gpus.push_back(find_gpu(topology, id));
+      if (gpus.back() == nullptr) reject_unknown(topology, std::to_string(id));
+    }
+  } else {
+    reject("{} is not a GPU id, range, UUID or PCI address", quote(name));
+  }
+  if (gpus.empty()) reject_unknown(topology, quote(name));
+  return gpus;
+}
+
+/// How well each pair of devices is connected. Any direct link outweighs PCI closeness.
+std::vector<std::vector<std::uint64_t>> connection_table(const Topology& topology,
+                                                         const std::vector<Device>& devices) {
+  constexpr std::uint64_t link_weight = 64;
+  constexpr auto farthest = static_cast<std::uint64_t>(Closeness::anywhere);
+  std::vector<std::vector<std::uint64_t>> table;
+  for (const Device& one : devices) {
+    auto& row = table.emplace_back();
+    for (const Device& other : devices) {
+      const auto link = one.gpu->links.find(other.gpu->id);
+      const auto pci = closeness(topology, one.gpu->locality, other.gpu->locality);
+      row.push_back((link != one.gpu->links.end() ? link->second * link_weight : 0) +
+                    (one.gpu->pci == other.gpu->pci ? 1 : 0) + farthest -
+                    static_cast<std::uint64_t>(pci));
+    }
+  }
+  return table;
+}
+
+/// Reorders devices so that each run of `size` is well connected: first greedily, then by swapping
+/// pairs for as long as that helps, since the greedy choice can strand the last ones.
+void order_by_connection(const Topology& topology, std::vector<Device>& devices, int size) {
+  const auto table = connection_table(topology, devices);
+  const int placed = length(devices) / size * size;
+  std::vector<int> order(devices.size());
+  std::iota(order.begin(), order.end(), 0);
+
+  // The connections of `device`, were it at `place`, to the team's other members before `end`.
+  const auto fit = [&](int device, int place, int end) {
+    std::uint64_t sum = 0;
+    const int first = place / size * size;
+    for (int mate = first; mate < std::min(first + size, end); ++mate) {
+      if (mate != place) sum += table[device][order[mate]] + table[order[mate]][device];
+    }
+    return sum;
+  };
+  for (int place = 0; place < placed; ++place) {
+    const auto best = std::ranges::max_element(order.begin() + place, order.end(), {},
+                                               [&](int one) { return fit(one, place, place); });
+    std::rotate(order.begin() + place, best, best + 1);
+  }
+  for (bool improved = true; std::exchange(improved, false);) {
+    for (int a = 0; a < placed; ++a) {
+      for (int b = (a / size + 1) * size; b < length(order); ++b) {
+        if (fit(order[b], a, placed) + fit(order[a], b, placed) >
+            fit(order[a], a, placed) + fit(order[b], b, placed)) {
+          std::swap(order[a], order[b]);
+          improved = true;
+        }
+      }
+    }
+  }
+
+  const auto original = devices;
+  for (int first = 0; first < placed; first += size) {
+    std::sort(order.begin() + first, order.begin() + first + size);
+  }
+  std::ranges::transform(order, devices.begin(), [&](int index) { return original[index]; });
+}
+
+}  // namespace
+
+std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& visible,
+                                const std::vector<std::string>& names) {
+  if (names.empty()) return visible.devices;
+  std::vector<Device> chosen;
+  for (const auto& name : names) {
+    for (const Gpu* gpu : gpus_named(topology, trim(name))) {
+      if (!gpu->mask_index) {
+        reject("GPU {} is withheld by the container or device cgroup (see 'rankbind topo')",
+               gpu->id);
+      }
+      if (std::ranges::find(chosen, gpu, &Device::gpu) != chosen.end()) {
+        reject("GPU {} is named twice; to share GPUs, ask for more ranks with -n", gpu->id);
+      }
+      const auto count = chosen.size();
+      std::ranges::copy_if(visible.devices, std::back_inserter(chosen),
+                           [&](const Device& device) { return device.gpu == gpu; });
+      if (chosen.size() == count) reject("GPU {} is hidden by {}", gpu->id, visible.masks);
+    }
+  }
+  return chosen;
+}
+
+std::vector<Team> form_teams(const Topology& topology, std::vector<Device> devices, int size,
+                             bool keep_order) {
+  if (size > 1 && !keep_order) order_by_connection(topology, devices, size);
+  std::vector<Team> teams;
+  for (auto first = devices.begin(); devices.end() - first >= size; first += size) {
+    teams.emplace_back(first, first + size);
+  }
+  return teams;
+}
+
+int team_of_rank(int rank, int ranks, int teams, Mapping mapping) {
+  return mapping == Mapping::block && ranks > teams ? run_start(rank, ranks, teams) : rank % teams;
+}
+
+CpuSet near_cpus(const Team& team) {
+  CpuSet cpus;
+  for (const Device& device : team) cpus |= device.gpu->locality.cpus;
+  return cpus;
+}
+
+std::string describe(const Team& team) {
+  IdSet ids;
+  for (const Device& device : team) ids.insert(device.gpu->id);
+  return (ids.size() == 1 ? "GPU " : "GPUs ") + ids.str();
+}
+
+}  // namespace rankbind

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rankbind/plan.hpp"
+#include "rankbind/topology.hpp"
+
+namespace rankbind {
+
+/// What one entry of a GPU mask selects: a GPU, or a part of one.
+struct Device {
+  const Gpu* gpu = nullptr;
+  /// The mask entry, for a MIG instance or a tile of a card. Empty for a whole GPU.
+  std::string part;
+
+  bool operator==(const Device&) const = default;
+};
+
+/// The GPUs that a process sees.
+struct VisibleGpus {
+  /// In the order of the runtime's ordinals.
+  std::vector<Device> devices;
+  /// "NAME=value" of the masks that apply. Empty if there are none.
+  std::string masks;
+  /// Why the mask shows fewer GPUs than its writer meant, if it does.
+  std::string fault;
+  /// Why the mask may mean other GPUs to the runtime than it does to us, if it may.
+  std::string doubt;
+};
+
+/// Reads the GPU masks as the vendor's runtime does. Throws InputError if they name a GPU by a UUID
+/// that the topology cannot confirm or deny.
+VisibleGpus visible_gpus(const Topology& topology, const Environment& environment);
+
+/// Changes to the environment that show a process exactly some devices.
+struct MaskSetting {
+  Environment set;
+  std::vector<std::string> unset;
+  /// The devices, in the order in which the runtime will number them.
+  std::vector<Device> ordinals;
+};
+
+MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices);
+
+/// The variables by which any vendor's runtime chooses or numbers GPUs.
+const std::vector<std::string>& mask_variables();
+
+/// The GPUs among `gpus` whose UUID starts with `prefix`, in either letter case.
+std::vector<const Gpu*> gpus_with_uuid(const std::vector<const Gpu*>& gpus,
+                                       std::string_view prefix);
+
+/// The GPUs that no container or cgroup withholds, in the order in which a mask counts them.
+std::vector<const Gpu*> usable_gpus(const Topology& topology);
+
+/// Whether the GPUs are tiles or partitions, so that some share a PCI address.
+bool lists_tiles(const std::vector<const Gpu*>& gpus);
+
+}  // namespace rankbind

@@ -1,0 +1,204 @@
+#include <algorithm>
+
+#include "plan/gpu_mask.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+using Gpus = std::vector<const Gpu*>;
+
+bool has_prefix(std::string_view text, std::string_view prefix) {
+  return lower_case(text).starts_with(lower_case(prefix));
+}
+
+/// One mask variable, and the GPUs among which it chooses.
+class MaskReader {
+ public:
+  MaskReader(std::string_view name, std::string value, Gpus candidates)
+      : name_(name), value_(std::move(value)), candidates_(std::move(candidates)) {}
+
+  /// An entry that names nothing ends the list. A repeated one hides every GPU.
+  VisibleGpus read_as_cuda() && {
+    const auto entries = split(value_, ',');
+    const bool by_uuid = !entries.empty() && is_uuid(entries.front());
+    for (const auto entry : entries) {
+      Device device;
+      if (by_uuid && has_prefix(entry, "MIG-")) {
+        device = {mig_parent(entry), std::string(entry)};
+      } else if (by_uuid == is_uuid(entry)) {
+        device.gpu = by_uuid ? with_uuid(entry) : with_index(leading_number(entry));
+      }
+      if (device.gpu == nullptr) return end_at(entry);
+      if (contains(result_.devices, device)) {
+        result_.devices.clear();
+        result_.fault = fmt::format("{} repeats {}, so CUDA shows no GPU", setting(), quote(entry));
+        break;
+      }
+      result_.devices.push_back(std::move(device));
+    }
+    return finish();
+  }
+
+  /// An entry that names nothing ends the list. ROCr also ends it at a repeat; HIP passes over one.
+  VisibleGpus read_as_rocm(bool repeat_ends_list) && {
+    for (const auto entry : split(value_, ',')) {
+      const Device device{is_uuid(entry) ? with_uuid(entry) : with_index(parse_integer(entry)), ""};
+      const bool repeated = contains(result_.devices, device);
+      if (device.gpu == nullptr || (repeated && repeat_ends_list)) return end_at(entry);
+      if (!repeated) result_.devices.push_back(device);
+    }
+    return finish();
+  }
+
+  /// Entries are "GPU" or "card.tile". Their order means nothing, and bad ones are passed over.
+  VisibleGpus read_as_level_zero(bool counts_cards) && {
+    for (const auto entry : split(value_, ',')) {
+      const auto dot = entry.find('.');
+      const Gpu* gpu = with_index(parse_integer(entry.substr(0, dot)));
+      const bool tile = dot != std::string_view::npos;
+      if (gpu != nullptr && (!tile || (counts_cards && parse_integer(entry.substr(dot + 1))))) {
+        append_unique(result_.devices, Device{gpu, std::string(tile ? entry : "")});
+      } else if (result_.fault.empty()) {
+        result_.fault = fmt::format("in {}, {} is not a valid GPU ID", setting(), quote(entry));
+      }
+    }
+    std::ranges::stable_sort(result_.devices, {},
+                             [](const Device& device) { return device.gpu->mask_index; });
+    return finish();
+  }
+
+ private:
+  static bool is_uuid(std::string_view entry) {
+    return has_prefix(entry, "GPU-") || has_prefix(entry, "MIG-");
+  }
+
+  /// CUDA takes a sign, and ignores whatever follows the digits.
+  static std::optional<int> leading_number(std::string_view entry) {
+    if (entry.starts_with('+')) entry.remove_prefix(1);
+    return parse_integer(entry.substr(0, entry.find_first_not_of("0123456789", 1)));
+  }
+
+  [[nodiscard]] std::string setting() const { return fmt::format("{}={}", name_, quote(value_)); }
+
+  [[nodiscard]] const Gpu* with_index(std::optional<int> index) const {
+    return index && *index >= 0 && *index < length(candidates_) ? candidates_[*index] : nullptr;
+  }
+
+  [[nodiscard]] const Gpu* with_uuid(std::string_view prefix) const {
+    const Gpus matches = gpus_with_uuid(candidates_, prefix);
+    const auto unknown = [](const Gpu* gpu) { return gpu->uuid.empty(); };
+    if (matches.empty() && std::ranges::any_of(candidates_, unknown)) {
+      reject("{} names a GPU by UUID, but no driver or topology file gives the GPUs' UUIDs",
+             setting());
+    }
+    return matches.size() == 1 ? matches.front() : nullptr;
+  }
+
+  [[nodiscard]] const Gpu* mig_parent(std::string_view entry) const {
+    if (has_prefix(entry, "MIG-GPU-")) return with_uuid(entry.substr(4, entry.find('/') - 4));
+    Gpus parents;
+    bool any_known = false;
+    for (const Gpu* gpu : candidates_) {
+      for (const auto& uuid : gpu->partitions) {
+        any_known = true;
+        if (has_prefix(uuid, entry)) parents.push_back(gpu);
+      }
+    }
+    if (!any_known && candidates_.size() > 1) {
+      reject("{} names a MIG instance, but NVML is not here to say which GPU holds it, or has none",
+             setting());
+    }
+    if (!any_known) parents = candidates_;
+    return parents.size() == 1 ? parents.front() : nullptr;
+  }
+
+  VisibleGpus end_at(std::string_view entry) {
+    // "-1" and "NoDevFiles" are how schedulers say "no GPU", and a list may end in a comma.
+    if (entry != "-1" && entry != "NoDevFiles" && !(entry.empty() && trim(value_).ends_with(','))) {
+      result_.fault = fmt::format("in {}, {} is not a valid GPU ID, which ends the list", setting(),
+                                  quote(entry));
+    }
+    return finish();
+  }
+
+  VisibleGpus finish() {
+    result_.masks = setting();
+    return std::move(result_);
+  }
+
+  std::string_view name_;
+  std::string value_;
+  Gpus candidates_;
+  VisibleGpus result_;
+};
+
+VisibleGpus unmasked(const Gpus& gpus) {
+  VisibleGpus visible;
+  for (const Gpu* gpu : gpus) visible.devices.push_back({gpu, ""});
+  return visible;
+}
+
+VisibleGpus visible_to_cuda(const Gpus& gpus, const Environment& environment) {
+  const auto name = traits(Vendor::nvidia).mask;
+  const auto mask = lookup(environment, name);
+  if (!mask) return unmasked(gpus);
+  VisibleGpus visible = MaskReader(name, *mask, gpus).read_as_cuda();
+
+  const auto differs = [&](const Gpu* gpu) { return gpu->model != gpus.front()->model; };
+  const bool by_index = lower_case(*mask).find('g') == std::string::npos;
+  if (by_index && !visible.devices.empty() && std::ranges::any_of(gpus, differs) &&
+      lookup(environment, "CUDA_DEVICE_ORDER") != "PCI_BUS_ID") {
+    visible.doubt = fmt::format(
+        "{} is read in PCI order, but CUDA puts the fastest of unlike GPUs first; "
+        "set CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs",
+        visible.masks);
+  }
+  return visible;
+}
+
+VisibleGpus visible_to_hip(const Gpus& gpus, const Environment& environment) {
+  const auto name = traits(Vendor::amd).mask;
+  const auto first = lookup(environment, name);
+  VisibleGpus outer = first ? MaskReader(name, *first, gpus).read_as_rocm(true) : unmasked(gpus);
+
+  for (const char* second_name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+    const auto second = lookup(environment, second_name).value_or("");
+    if (second.empty()) continue;
+    // Slurm writes one list into every vendor's mask, and does not mean them to stack.
+    if (second == first && environment.contains("SLURM_JOB_ID")) break;
+
+    Gpus left;
+    for (const auto& device : outer.devices) left.push_back(device.gpu);
+    VisibleGpus inner = MaskReader(second_name, second, left).read_as_rocm(false);
+    if (first) inner.masks = fmt::format("{} and {}", outer.masks, inner.masks);
+    if (!outer.fault.empty()) inner.fault = outer.fault;
+    return inner;
+  }
+  return outer;
+}
+
+VisibleGpus visible_to_level_zero(const Gpus& gpus, const Environment& environment) {
+  const auto name = traits(Vendor::intel).mask;
+  const auto mask = lookup(environment, name).value_or("");
+  if (trim(mask).empty()) return unmasked(gpus);
+  return MaskReader(name, mask, gpus).read_as_level_zero(!lists_tiles(gpus));
+}
+
+}  // namespace
+
+VisibleGpus visible_gpus(const Topology& topology, const Environment& environment) {
+  const Gpus gpus = usable_gpus(topology);
+  if (gpus.empty()) return {};
+  switch (topology.vendor) {
+    case Vendor::nvidia: return visible_to_cuda(gpus, environment);
+    case Vendor::amd: return visible_to_hip(gpus, environment);
+    default: return visible_to_level_zero(gpus, environment);
+  }
+}
+
+}  // namespace rankbind

@@ -1,0 +1,197 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "plan/rank_environment.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+void check_request(const Request& request) {
+  if (request.ranks && (*request.ranks < 1 || *request.ranks > Request::max_ranks)) {
+    reject("a node takes from 1 to {} ranks, not {}", Request::max_ranks, *request.ranks);
+  }
+  if (request.gpus_per_rank < 1) reject("a rank needs at least 1 GPU, if there are any");
+  if (request.cores_per_rank && *request.cores_per_rank < 1) reject("a rank needs at least 1 core");
+  if (request.cores_per_rank && request.cores == CoreMode::shared) {
+    reject("--cores-per-rank gives ranks their own cores, so it contradicts --cores shared");
+  }
+}
+
+/// One line for each distinct warning, naming the ranks that have it.
+void gather_warnings(Plan& plan) {
+  std::vector<std::string> texts;
+  std::map<std::string, IdSet> ranks_with;
+  for (const RankPlan& rank : plan.ranks) {
+    for (const auto& text : rank.warnings) {
+      if (!ranks_with.contains(text)) texts.push_back(text);
+      ranks_with[text].insert(rank.local_rank);
+    }
+  }
+  for (const auto& text : texts) {
+    const IdSet& ranks = ranks_with[text];
+    const bool all = ranks.size() > 1 && ranks.size() == length(plan.ranks);
+    const auto who = fmt::format("local rank{} {}", ranks.size() == 1 ? "" : "s", ranks.str());
+    plan.warnings.push_back(fmt::format("{}: {}", all ? "every rank" : who, text));
+  }
+}
+
+}  // namespace
+
+Planner::Planner(const Topology& topology, Request request)
+    : topology_(topology), request_(std::move(request)), layout_(topology) {
+  check_request(request_);
+  request_.environment = users_own(std::move(request_.environment));
+  choose_pool();
+  choose_teams();
+  const int nodes = std::max(home_nodes(topology_, pool_).size(), 1);
+  ranks_ = request_.ranks.value_or(teams_.empty() ? nodes : length(teams_));
+  if (!request_.ranks) {
+    reasons_.push_back(teams_.empty() ? "one rank for each NUMA node, as there is no GPU to use"
+                                      : count_of(length(teams_[0]), "GPU") +
+                                            " for each rank, and as many ranks as that allows");
+  }
+  auto candidates = candidate_nics(topology_, request_.nics);
+  if (request_.bind_to.network) {
+    nics_ = std::move(candidates.nics);
+    reasons_.insert(reasons_.end(), candidates.reasons.begin(), candidates.reasons.end());
+  }
+}
+
+void Planner::choose_pool() {
+  pool_ = request_.pool.value_or(topology_.allowed_cpus) & topology_.allowed_cpus;
+  if (pool_.empty()) {
+    reject("the job owns CPUs {}, and the topology allows none of them (only {})",
+           request_.pool.value_or(CpuSet()).str(), topology_.allowed_cpus.str());
+  }
+  if (const auto& cpus = request_.cpus) {
+    if (!topology_.cpus.includes(*cpus)) {
+      reject("CPUs {} do not exist; this node has CPUs {}", (*cpus - topology_.cpus).str(),
+             topology_.cpus.str());
+    }
+    const auto fault = fmt::format("--cpus names CPUs {} that the job does not own; it owns {}",
+                                   (*cpus - pool_).str(), pool_.str());
+    if (!cpus->intersects(pool_)) throw InputError(fault);
+    if (!pool_.includes(*cpus)) warnings_.push_back(fault);
+    pool_ &= *cpus;
+  }
+  if (!request_.smt) {
+    for (const Unit& core : layout_.units(std::exchange(pool_, {}), Grain::core)) {
+      pool_.insert(core.cpus.first());
+    }
+  }
+}
+
+void Planner::choose_teams() {
+  const VisibleGpus visible = visible_gpus(topology_, request_.environment);
+  for (const auto* remark : {&visible.fault, &visible.doubt}) {
+    if (!remark->empty()) warnings_.push_back(*remark);
+  }
+  if (!visible.masks.empty()) {
+    reasons_.push_back(fmt::format("{} shows {}", visible.masks,
+                                   visible.devices.empty() ? "no GPU" : describe(visible.devices)));
+  }
+  if (const auto withheld = topology_.gpus.size() - usable_gpus(topology_).size(); withheld > 0) {
+    reasons_.push_back(fmt::format("the driver, container or device cgroup withholds {}",
+                                   count_of(static_cast<int>(withheld), "GPU")));
+  }
+
+  devices_ = choose_gpus(topology_, visible, request_.gpus);
+  if (request_.gpus_per_rank > std::max(length(devices_), 1)) {
+    reject("each rank needs {} GPUs, but the job has {}", request_.gpus_per_rank, devices_.size());
+  }
+  teams_ = form_teams(topology_, devices_, request_.gpus_per_rank, !request_.gpus.empty());
+  if (topology_.vendor == Vendor::intel && request_.visible == Visibility::rotate) {
+    reject("--visible rotate cannot work on Intel GPUs, whose mask has no order; use own or all");
+  }
+}
+
+std::vector<Share> Planner::deal() const {
+  std::vector<Team> teams(ranks_);
+  for (int rank = 0; rank < ranks_ && !teams_.empty(); ++rank) {
+    teams[rank] = teams_[team_of_rank(rank, ranks_, length(teams_), request_.mapping)];
+  }
+  return deal_shares(topology_, layout_, request_, pool_, nics_, std::move(teams));
+}
+
+MaskSetting Planner::mask_for(const Team& team) const {
+  if (team.empty()) return {};
+  if (request_.visible == Visibility::all) return mask_showing(topology_, devices_);
+  std::vector<Device> shown = team;
+  if (request_.visible == Visibility::rotate) {
+    auto others = devices_;
+    std::rotate(others.begin(), std::ranges::find(others, team[0]), others.end());
+    for (const Device& device : others) append_unique(shown, device);
+  }
+  return mask_showing(topology_, std::move(shown));
+}
+
+Idle Planner::idle_after(const std::vector<Share>& shares) const {
+  CpuSet cpus = request_.bind_to.cpu ? pool_ : CpuSet();
+  Nics nics = nics_;
+  IdSet gpus;
+  for (const Device& device : devices_) gpus.insert(device.gpu->id);
+  for (const Share& share : shares) {
+    cpus -= share.cpus;
+    for (const Nic* nic : share.nics.nics) std::erase(nics, nic);
+    for (const Device& device : share.team) gpus -= {device.gpu->id};
+  }
+  return {cpus, gpus.ids(), names_of(nics)};
+}
+
+Plan Planner::whole() const {
+  const auto shares = deal();
+  Plan plan{{}, pool_, idle_after(shares), reasons_, warnings_};
+  std::vector<MaskSetting> masks(std::max(length(teams_), 1));
+  std::ranges::transform(teams_, masks.begin(), [&](const Team& team) { return mask_for(team); });
+  plan.ranks.reserve(shares.size());
+  for (int rank = 0; rank < ranks_; ++rank) {
+    const auto& mask = masks[team_of_rank(rank, ranks_, length(masks), request_.mapping)];
+    plan.ranks.push_back(describe_rank(rank, shares[rank], mask));
+  }
+  gather_warnings(plan);
+  return plan;
+}
+
+RankPlan Planner::one_rank(int local_rank) const {
+  const Share share = deal().at(local_rank);
+  return describe_rank(local_rank, share, mask_for(share.team));
+}
+
+RankPlan Planner::one_rank(int local_rank, const Seat& seat) const {
+  std::vector<Team> teams;
+  for (const Gpu* gpu : seat.busy) teams.insert(teams.end(), seat.ranks_per_gpu, {{gpu, ""}});
+  Request everyone = request_;
+  everyone.cores_per_rank.reset();
+  // The busy GPUs stand for per-gpu's "every GPU", which a device cgroup makes differ by rank.
+  if (everyone.cores == CoreMode::per_gpu) everyone.cores = CoreMode::split;
+  const auto shares = deal_shares(topology_, layout_, everyone, pool_, nics_, std::move(teams));
+
+  Share own{devices_, {}, {}, {{}, Closeness::pcie_switch}};
+  for (int i = seat.place; i < length(shares); i += seat.ranks_per_gpu) {
+    const Share& share = shares[i];
+    if (std::ranges::find(devices_, share.team[0].gpu, &Device::gpu) == devices_.end()) continue;
+    own.claim = {own.claim.near | share.claim.near, own.claim.extra | share.claim.extra};
+    own.cpus |= share.cpus;
+    for (const Nic* nic : share.nics.nics) append_unique(own.nics.nics, nic);
+    own.nics.closeness = std::max(own.nics.closeness, share.nics.closeness);
+    own.shares_core |= share.shares_core;
+    own.shares_cpu |= share.shares_cpu;
+  }
+  if (request_.cores_per_rank) {
+    std::vector cpus{own.cpus};
+    CpuDealer(topology_, layout_, own.cpus).resize(cpus, {own.claim}, *request_.cores_per_rank);
+    own.cpus = cpus[0];
+  }
+  return describe_rank(local_rank, own, mask_showing(topology_, devices_));
+}
+
+Plan plan(const Topology& topology, const Request& request) {
+  return Planner(topology, request).whole();
+}
+
+}  // namespace rankbind

@@ -1,0 +1,84 @@
+// Turns a rank's share into its plan: what to bind, what to set, and why.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "plan/planner.hpp"
+#include "plan/rank_environment.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+
+RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSetting& mask) const {
+  RankPlan rank;
+  rank.local_rank = local_rank;
+  rank.rank = request_.first_rank + local_rank;
+  rank.bind_to = request_.bind_to;
+  rank.memory = request_.memory;
+  if (!share.team.empty()) add_gpus(rank, share, mask);
+  if (rank.bind_to.cpu) add_cpus(rank, share);
+  if (rank.bind_to.memory) add_memory(rank, share);
+  if (!share.nics.nics.empty()) add_nics(rank, share);
+  set_rank_variables(rank, ranks_, request_);
+  return rank;
+}
+
+void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const {
+  for (const Device& device : share.team) {
+    rank.gpus.push_back({device.gpu->id, device.gpu->pci, device.gpu->uuid});
+  }
+  rank.env = mask.set;
+  rank.unset = mask.unset;
+  const auto ordinal = std::ranges::find(mask.ordinals, share.team[0]) - mask.ordinals.begin();
+  rank.env["RANKBIND_DEVICE"] = std::to_string(ordinal);
+  if (topology_.vendor == Vendor::nvidia && ordinal > 0 && !share.team[0].part.empty()) {
+    rank.warnings.emplace_back("CUDA may show only the first MIG instance; use --visible own");
+  }
+}
+
+void Planner::add_cpus(RankPlan& rank, const Share& share) const {
+  rank.cpus = share.cpus;
+  rank.cores = layout_.cores_of(share.cpus).size();
+  const auto& [near, extra] = share.claim;
+  const auto cores = count_of(rank.cores, "core");
+  if (share.team.empty()) {
+    rank.reasons.push_back(fmt::format("{} of the job's CPUs {}", cores, pool_.str()));
+  } else if (near.includes(share.cpus)) {
+    rank.reasons.push_back(
+        fmt::format("{} of CPUs {}, near {}", cores, (near & pool_).str(), describe(share.team)));
+  } else if ((near | extra).includes(share.cpus)) {
+    rank.reasons.push_back(fmt::format("{} on the socket of {}", cores, describe(share.team)));
+  } else {
+    rank.reasons.push_back(fmt::format("{}, the nearest free by NUMA distance", cores));
+    rank.warnings.push_back(
+        fmt::format("the job owns {} of the CPUs near {} ({}), so it runs on "
+                    "farther ones; ask the scheduler for those CPUs",
+                    near.intersects(pool_) ? "too few" : "none", describe(share.team), near.str()));
+  }
+  if (share.shares_core) {
+    rank.warnings.emplace_back(share.shares_cpu
+                                   ? "shares a CPU with another rank, as there are too few"
+                                   : "shares a core with another rank, as there are too few");
+  }
+}
+
+void Planner::add_memory(RankPlan& rank, const Share& share) const {
+  const auto [nodes, forbidden] = choose_memory(topology_, share.cpus);
+  rank.numa_nodes = nodes;
+  if (!forbidden.empty()) {
+    rank.warnings.push_back(
+        fmt::format("NUMA node {} of its CPUs has no memory that the job may use, so its memory is "
+                    "farther away",
+                    forbidden.str()));
+  }
+}
+
+void Planner::add_nics(RankPlan& rank, const Share& share) const {
+  rank.nics = names_of(share.nics.nics);
+  rank.reasons.push_back(fmt::format("{} {}", join(rank.nics), describe(share.nics.closeness)));
+  set_network_variables(rank, topology_, share.nics.nics, request_);
+}
+
+}  // namespace rankbind

@@ -1,0 +1,114 @@
+#include "plan/rank_environment.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "plan/plan_json.hpp"
+#include "rankbind/error.hpp"
+#include "support/environment.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+bool user_set(const Request& request, std::string_view name) {
+  return !lookup(request.environment, name).value_or("").empty();
+}
+
+void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& request) {
+  std::map<std::string, std::vector<std::string>> lists;
+  for (const Nic* nic : nics) {
+    if (nic->kind == NicKind::slingshot) {
+      const auto number = nic->name.substr(nic->name.find_last_not_of("0123456789") + 1);
+      lists["FI_CXI_DEVICE_NAME"].push_back(nic->cxi_name.empty() ? "cxi" + number : nic->cxi_name);
+    } else if (nic->kind == NicKind::rdma) {
+      lists["FI_EFA_IFACE"].push_back(nic->name);
+      lists["FI_VERBS_DEVICE_NAME"].resize(1, nic->name);  // It takes one name.
+    } else {
+      lists["FI_TCP_IFACE"].resize(1, nic->name);
+    }
+  }
+  for (const auto& [name, list] : lists) {
+    if (!user_set(request, name)) rank.env[name] = join(list);
+  }
+}
+
+}  // namespace
+
+Environment users_own(Environment environment) {
+  const auto text = lookup(environment, plan_variable);
+  if (!text) return environment;
+  try {
+    for (const auto& [name, value] : decode_rank(*text).env) {
+      const bool is_default =
+          name == ucx_variable || name == "OMP_NUM_THREADS" || name.starts_with("FI_");
+      if (is_default && lookup(environment, name) == value) environment.erase(name);
+    }
+  } catch (const InputError&) {
+    // The variable is about to be replaced, and vouches for nothing.
+    environment.erase(std::string(plan_variable));
+  }
+  return environment;
+}
+
+std::string ucx_devices(const Topology& topology, const Nics& nics) {
+  std::vector<std::string> devices;
+  std::vector<std::string> interfaces;
+  for (const Nic* nic : nics) {
+    if (nic->kind != NicKind::rdma) {
+      devices.push_back(nic->name);
+      continue;
+    }
+    // UCX before 1.21 rejects a device without its port.
+    for (const int port : nic->active_ports)
+      devices.push_back(fmt::format("{}:{}", nic->name, port));
+    interfaces.insert(interfaces.end(), nic->interfaces.begin(), nic->interfaces.end());
+  }
+  // A list of RDMA devices alone takes TCP away, which wire-up may need.
+  if (std::ranges::all_of(nics, [](const Nic* nic) { return nic->kind == NicKind::rdma; })) {
+    interfaces.push_back(topology.ip_interface);
+  }
+  for (const auto& name : interfaces) append_unique(devices, name);
+  return join(devices);
+}
+
+void set_network_variables(RankPlan& rank, const Topology& topology, const Nics& nics,
+                           const Request& request) {
+  if (nics.empty()) return;
+  if (request.libfabric) set_libfabric_variables(rank, nics, request);
+  if (!user_set(request, ucx_variable)) {
+    rank.env.emplace(ucx_variable, ucx_devices(topology, nics));
+    return;
+  }
+  auto& remarks = request.nics.empty() ? rank.reasons : rank.warnings;
+  remarks.push_back(fmt::format("{} is already set and is kept, so it decides which NICs UCX uses",
+                                ucx_variable));
+}
+
+void set_rank_variables(RankPlan& rank, int local_size, const Request& request) {
+  if (rank.cores > 0 && !user_set(request, "OMP_NUM_THREADS")) {
+    rank.env["OMP_NUM_THREADS"] = std::to_string(rank.cores);
+  }
+  rank.env.emplace(plan_variable, encode_rank(rank));
+  rank.env["RANKBIND_RANK"] = rank.env["RRUN_RANK"] = std::to_string(rank.rank);
+  rank.env["RANKBIND_SIZE"] = rank.env["RRUN_NRANKS"] =
+      std::to_string(request.world_size.value_or(local_size));
+  rank.env["RANKBIND_LOCAL_RANK"] = std::to_string(rank.local_rank);
+  rank.env["RANKBIND_LOCAL_SIZE"] = std::to_string(local_size);
+  if (!rank.nics.empty()) rank.env["RANKBIND_NICS"] = join(rank.nics);
+  for (const char* name : {"RANKBIND_DEVICE", "RANKBIND_NICS"}) {
+    if (!rank.env.contains(name) && request.environment.contains(name)) {
+      rank.unset.emplace_back(name);
+    }
+  }
+}
+
+Environment environment_of(const RankPlan& rank, Environment inherited) {
+  for (const auto& name : rank.unset) inherited.erase(name);
+  for (const auto& [name, value] : rank.env) inherited[name] = value;
+  return inherited;
+}
+
+}  // namespace rankbind

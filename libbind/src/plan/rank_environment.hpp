@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "plan/nic_choice.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
+inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
+
+/// `environment`, less the defaults that an outer rankbind put there. What remains, the user set.
+Environment users_own(Environment environment);
+
+/// The value of UCX_NET_DEVICES that selects these NICs.
+std::string ucx_devices(const Topology& topology, const Nics& nics);
+
+/// Adds the variables that select the rank's NICs, except those that the user set.
+void set_network_variables(RankPlan& rank, const Topology& topology, const Nics& nics,
+                           const Request& request);
+
+/// Adds the rank's thread count, its numbers, and its plan for `check`. This comes last.
+void set_rank_variables(RankPlan& rank, int local_size, const Request& request);
+
+/// `inherited`, as the rank will have it.
+Environment environment_of(const RankPlan& rank, Environment inherited);
+
+}  // namespace rankbind

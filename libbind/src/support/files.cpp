@@ -1,0 +1,91 @@
+#include "support/files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <limits>
+#include <memory>
+
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Stops once it has more than `limit` bytes. On failure errno says why.
+std::optional<std::string> read_up_to(const std::string& path, std::size_t limit) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  std::string content;
+  std::array<char, 16384> buffer;
+  while (content.size() <= limit) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    if (count > 0) content.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return content;
+}
+
+}  // namespace
+
+void Fd::reset(int descriptor) {
+  const int saved = errno;
+  if (descriptor_ >= 0) close(descriptor_);
+  descriptor_ = descriptor;
+  errno = saved;
+}
+
+std::optional<std::string> read_kernel_file(const std::string& path) {
+  return read_up_to(path, std::numeric_limits<std::size_t>::max());
+}
+
+std::string read_user_file(const std::string& path, std::string_view what, std::size_t limit) {
+  auto content = read_up_to(path, limit);
+  if (!content) {
+    const int number = errno;
+    reject("cannot read {} {}: {}", what, quote(path), error_text(number));
+  }
+  if (content->size() > limit) {
+    reject("{} {} is larger than the limit of {} MiB", what, quote(path), limit >> 20);
+  }
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  if (content->starts_with(byte_order_mark)) content->erase(0, byte_order_mark.size());
+  return std::move(*content);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  if (!directory) return names;
+  while (const dirent* entry = readdir(directory.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool write_all(int descriptor, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = write(descriptor, data.data(), data.size());
+    if (count >= 0) {
+      data.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      pollfd writable{descriptor, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace rankbind {
+
+/// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int descriptor) : descriptor_(descriptor) {}
+  Fd(Fd&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  Fd& operator=(Fd&& other) noexcept {
+    reset(std::exchange(other.descriptor_, -1));
+    return *this;
+  }
+  ~Fd() { reset(); }
+
+  [[nodiscard]] int get() const { return descriptor_; }
+  explicit operator bool() const { return descriptor_ >= 0; }
+  void reset(int descriptor = -1);
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// The content of a kernel file, or nothing if it is absent or forbidden.
+std::optional<std::string> read_kernel_file(const std::string& path);
+
+/// The content of a file that a user named, less any byte-order mark. Throws InputError, calling
+/// the file `what`, if it cannot be read or is larger than `limit` bytes.
+std::string read_user_file(const std::string& path, std::string_view what, std::size_t limit);
+
+/// The sorted names in a directory, or none if it cannot be read.
+std::vector<std::string> list_directory(const std::string& path);
+
+bool path_exists(const std::string& path);
+
+/// Writes all of `data`, waiting if need be. Returns false, with errno set, if it cannot.
+bool write_all(int descriptor, std::string_view data);
+
+}  // namespace rankbind

@@ -1,0 +1,49 @@
+#include "support/json.hpp"
+
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr int deepest_nesting = 64;
+
+/// Copying or printing a value recurses, so its depth is bounded before it is built.
+void limit_depth(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (letter == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (letter == '\\') ++i;
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    } else if ((letter == '[' || letter == '{') && ++depth > deepest_nesting) {
+      reject("it nests deeper than the limit of {}", deepest_nesting);
+    }
+  }
+}
+
+}  // namespace
+
+std::string to_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json parse_json(std::string_view text) {
+  limit_depth(text);
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    reject("it is not valid JSON: {}", plain_message(error));
+  }
+}
+
+std::string plain_message(const Json::exception& error) {
+  constexpr std::size_t longest = 300;
+  const std::string_view text = error.what();
+  return printable(trim(text.substr(text.find(']') + 1, longest)));
+}
+
+}  // namespace rankbind

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankbind {
+
+std::string_view trim(std::string_view text);
+
+/// The trimmed parts between separators, empty ones included. Blank text has no parts.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ",");
+
+std::string lower_case(std::string_view text);
+
+/// The number that the whole of the trimmed text spells, if it does.
+template <typename Integer = int>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  text = trim(text);
+  Integer value{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value, base);
+  if (result.ec != std::errc{} || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+/// In lines of "key<separator>value", the trimmed value of `key`.
+std::optional<std::string_view> find_field(std::string_view lines, std::string_view key,
+                                           char separator);
+
+/// Text with control characters escaped, so that it cannot break a line or drive a terminal.
+std::string printable(std::string_view text);
+
+/// A user's word for a message: printable, shortened if it is very long, and in single quotes.
+std::string quote(std::string_view word);
+
+/// "1 core", "2 cores".
+std::string count_of(long long count, std::string_view noun);
+
+/// "; did you mean 'X'?" if one of `known` is close to `word`, else nothing.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+}  // namespace rankbind

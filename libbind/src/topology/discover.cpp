@@ -1,0 +1,77 @@
+#include "topology/discover.hpp"
+
+#include <algorithm>
+
+#include "binding/kernel.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+#include "topology/drivers.hpp"
+#include "topology/hardware.hpp"
+#include "topology/network.hpp"
+#include "topology/queries.hpp"
+
+namespace rankbind {
+namespace {
+
+Topology choose_vendor(Hardware hardware) {
+  const auto weight = [](const auto& entry) {
+    const std::vector<Gpu>& gpus = entry.second;
+    const auto usable = [](const Gpu& gpu) { return gpu.mask_index.has_value(); };
+    return std::pair(std::ranges::count_if(gpus, usable), gpus.size());
+  };
+  auto& [vendor, gpus] = *std::ranges::max_element(hardware.gpus, {}, weight);
+  hardware.topology.vendor = vendor;
+  hardware.topology.gpus = std::move(gpus);
+  return std::move(hardware.topology);
+}
+
+Topology discover_live(const Discovery& discovery) {
+  Hardware hardware = read_hardware();
+  const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
+  ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
+  ask_amd_driver(hardware.gpus[Vendor::amd], query);
+  ask_intel_driver(hardware.gpus[Vendor::intel], query);
+  read_nic_state(hardware.topology.nics);
+  return choose_vendor(std::move(hardware));
+}
+
+void require_here(const std::filesystem::path& file, const char* what, const IdSet& wanted,
+                  const IdSet& present) {
+  if (present.includes(wanted)) return;
+  reject(
+      "topology file {} has {} {}, which this machine lacks (it has {}); "
+      "'rankbind plan' can show another machine, but ranks cannot run on it",
+      quote(file.native()), what, (wanted - present).str(), present.str());
+}
+
+Topology trust_file(const Discovery& discovery) {
+  Topology topology = load_topology(discovery.file);
+  require_here(discovery.file, "CPUs", topology.allowed_cpus, kernel::online_cpus());
+  require_here(discovery.file, "NUMA nodes", home_nodes(topology, topology.allowed_cpus),
+               kernel::online_nodes());
+  if (topology.vendor == Vendor::nvidia) add_mig_partitions(topology.gpus, discovery.environment);
+  return topology;
+}
+
+}  // namespace
+
+Topology load_topology(const std::filesystem::path& file) {
+  return choose_vendor(read_hardware(file));
+}
+
+Topology discover(const Discovery& discovery) {
+  Topology topology = discovery.file.empty() ? discover_live(discovery) : trust_file(discovery);
+  topology.allowed_cpus &= kernel::allowed_cpus();
+  topology.allowed_nodes &= kernel::allowed_nodes();
+  add_ip_interfaces(topology);
+  return topology;
+}
+
+Topology discover(const std::filesystem::path& file) {
+  Discovery discovery{file, current_environment()};
+  if (file.empty()) discovery.file = lookup(discovery.environment, topology_variable).value_or("");
+  return discover(discovery);
+}
+
+}  // namespace rankbind

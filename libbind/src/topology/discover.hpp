@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include "rankbind/plan.hpp"
+#include "rankbind/topology.hpp"
+
+namespace rankbind {
+
+inline constexpr std::string_view topology_variable = "RANKBIND_TOPOLOGY";
+
+struct Discovery {
+  /// Trusted in place of discovery, if not empty.
+  std::filesystem::path file;
+  /// The environment whose GPU mask will be read against the topology.
+  Environment environment;
+  /// GPUs will be looked up by UUID, even if that means opening NVML.
+  bool needs_uuids = false;
+};
+
+/// `discover`, for an environment other than this process's own.
+Topology discover(const Discovery& discovery);
+
+}  // namespace rankbind

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+
+#include "rankbind/topology.hpp"
+
+namespace rankbind {
+
+/// The NUMA nodes that hold the ordinary memory of these CPUs.
+NodeSet home_nodes(const Topology& topology, const CpuSet& cpus);
+
+/// The NUMA distance from the nearest of `from` to `to`. Without the firmware's table, a node on
+/// the same socket counts as nearer than one on another.
+int numa_distance(const Topology& topology, const NodeSet& from, const NumaNode& to);
+
+/// The CPUs of every socket that `cpus` touches.
+CpuSet whole_sockets(const Topology& topology, const CpuSet& cpus);
+
+/// How close two devices are, closest first.
+enum class Closeness { pcie_switch, host_bridge, numa_node, socket, anywhere };
+
+Closeness closeness(const Topology& topology, const Locality& one, const Locality& other);
+
+/// "on the same PCIe switch".
+std::string_view describe(Closeness closeness);
+
+/// Null if there is no GPU with this id.
+const Gpu* find_gpu(const Topology& topology, int id);
+
+}  // namespace rankbind
