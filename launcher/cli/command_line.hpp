@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace rankbind {
+
+using Words = std::vector<std::string>;
+
+/// One command's options. This is the only face of CLI11, which is slow to compile.
+class CommandLine {
+ public:
+  /// An InputError that it throws gets the option's name in front.
+  using Reader = std::function<void(const std::string& value)>;
+
+  CommandLine(const std::string& command, const std::string& usage, const std::string& summary);
+  CommandLine(const CommandLine&) = delete;
+  CommandLine& operator=(const CommandLine&) = delete;
+  ~CommandLine();
+
+  /// The help lists the options that follow under this title. An empty one hides them.
+  void section(std::string title);
+  /// `names` is like "-g,--gpus".
+  void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
+  void option(const std::string& names, const std::string& value, const std::string& help,
+              const Reader& read);
+  void repeatable_option(const std::string& names, const std::string& value,
+                         const std::string& help, const Reader& read);
+
+  /// Reads options up to the first other word or "--", and returns the words after them.
+  /// Throws InputError, or HelpRequest for --help.
+  Words parse(std::span<const std::string> words);
+  /// The same, for a command that takes only options.
+  void parse_options(std::span<const std::string> words);
+
+  struct HelpRequest {
+    std::string text;
+  };
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+/// Readers of common values. They throw InputError.
+int parse_count(std::string_view text, int least = 1);
+/// Seconds, or a number with the unit ms, s, m or h.
+std::chrono::milliseconds parse_duration(std::string_view text);
+/// The entries of a comma-separated list, of which none may be empty.
+Words parse_list(std::string_view text);
+
+}  // namespace rankbind

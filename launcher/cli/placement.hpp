@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cli/command_line.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+/// The options that say which machine to place ranks on, and how.
+class Placement {
+ public:
+  Placement();
+
+  /// Only --topology.
+  void add_machine_options(CommandLine& line);
+  void add_options(CommandLine& line);
+
+  /// This machine, for binding.
+  [[nodiscard]] Topology discover() const;
+  /// The machine in the topology file, which may be another; without a file, this one.
+  [[nodiscard]] Topology describe() const;
+
+  /// Under --strict, throws if anything about these ranks is degraded or unavailable.
+  /// Otherwise it only warns. `on_this_machine` also asks the kernel what it allows.
+  void enforce(Words warnings, std::span<const RankPlan> ranks, bool on_this_machine) const;
+
+  Request request;
+  std::filesystem::path topology_file;
+  bool strict = false;
+
+ private:
+  void bind_to(const std::string& list);
+
+  bool bind_to_given_ = false;
+  bool bind_to_none_ = false;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,74 @@
+#include "cli/plan_text.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cli/table.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// "LABEL value" for each value that is not empty.
+Words labelled(std::initializer_list<std::pair<const char*, std::string>> fields) {
+  Words parts;
+  for (const auto& [label, value] : fields) {
+    if (!value.empty()) parts.push_back(fmt::format("{} {}", label, value));
+  }
+  return parts;
+}
+
+/// The ranks' reasons, with ranks that have the same ones on one line.
+Words rank_reasons(const Plan& plan) {
+  Words texts;
+  std::map<std::string, IdSet> ranks_with;
+  for (const RankPlan& rank : plan.ranks) {
+    const std::string text = join(rank.reasons, "; ");
+    if (text.empty()) continue;
+    if (!ranks_with.contains(text)) texts.push_back(text);
+    ranks_with[text].insert(rank.local_rank);
+  }
+  for (auto& text : texts) {
+    const IdSet& ranks = ranks_with[text];
+    text = fmt::format("rank{} {}: {}", ranks.size() == 1 ? "" : "s", ranks.str(), text);
+  }
+  return texts;
+}
+
+}  // namespace
+
+std::string gpu_ids(const RankPlan& rank) {
+  Words ids;
+  for (const auto& gpu : rank.gpus) ids.push_back(std::to_string(gpu.id));
+  return join(ids);
+}
+
+std::string rank_summary(const RankPlan& rank) {
+  const Words parts = labelled({{"GPU", gpu_ids(rank)},
+                                {"CPUs", rank.cpus.str()},
+                                {"NUMA", rank.numa_nodes.str()},
+                                {"NICs", join(rank.nics)}});
+  return parts.empty() ? "not bound" : join(parts, ", ");
+}
+
+std::string plan_text(const Plan& plan) {
+  std::vector<Words> rows{{"RANK", "GPU", "CORES", "CPUS", "NUMA", "NICS"}};
+  for (const RankPlan& rank : plan.ranks) {
+    rows.push_back({std::to_string(rank.local_rank), gpu_ids(rank),
+                    rank.cores > 0 ? std::to_string(rank.cores) : "", rank.cpus.str(),
+                    rank.numa_nodes.str(), join(rank.nics)});
+  }
+  std::string text = format_table(std::move(rows)) + "\nWhy:\n";
+  for (const auto& reasons : {plan.reasons, rank_reasons(plan)}) {
+    for (const auto& reason : reasons) text += fmt::format("  {}\n", printable(reason));
+  }
+  const Words idle = labelled({{"CPUs", plan.idle.cpus.str()},
+                               {"GPUs", IdSet(plan.idle.gpus).str()},
+                               {"NICs", join(plan.idle.nics)}});
+  return text + fmt::format("Idle: {}\n", idle.empty() ? "nothing" : printable(join(idle, "; ")));
+}
+
+}  // namespace rankbind

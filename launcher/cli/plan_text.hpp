@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+/// The plan as a table, then why it is so, and what it leaves idle.
+std::string plan_text(const Plan& plan);
+
+/// "GPU 0, CPUs 0-3, NUMA 0, NICs mlx5_0", of what is bound.
+std::string rank_summary(const RankPlan& rank);
+
+/// "0,1", in the rank's order.
+std::string gpu_ids(const RankPlan& rank);
+
+}  // namespace rankbind

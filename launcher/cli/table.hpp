@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rankbind {
+
+/// Rows of cells in aligned columns, one line each. An empty cell shows as "-".
+std::string format_table(std::vector<std::vector<std::string>> rows);
+
+}  // namespace rankbind

@@ -1,0 +1,147 @@
+#include <fmt/core.h>
+
+#include "cli/messages.hpp"
+#include "cli/placement.hpp"
+#include "cli/table.hpp"
+#include "commands/commands.hpp"
+#include "plan/shares.hpp"
+#include "support/json.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+/// The topology, and what this process's environment makes of it.
+struct View {
+  Topology topology;
+  VisibleGpus visible;
+  Nics candidates;
+  bool from_file = false;
+
+  [[nodiscard]] std::string state(const Gpu& gpu) const {
+    if (!gpu.mask_index) return "withheld";
+    const auto& devices = visible.devices;
+    return std::ranges::find(devices, &gpu, &Device::gpu) != devices.end() ? "visible" : "masked";
+  }
+  [[nodiscard]] std::string state(const Nic& nic) const {
+    if (nic.active_ports.empty()) return "down";
+    if (nic.kind != NicKind::ethernet && !contains(candidates, &nic)) return "slow";
+    return from_file && nic.kind != NicKind::rdma ? "unknown" : "up";
+  }
+  [[nodiscard]] Words nics_near(const Gpu& gpu) const {
+    return names_of(nearest_nics(topology, candidates, gpu.locality).nics);
+  }
+  [[nodiscard]] NodeSet nodes_near(const Locality& place) const {
+    return home_nodes(topology, place.cpus);
+  }
+};
+
+std::string kind_of(const Nic& nic) {
+  return Words{"rdma", "slingshot", "ethernet"}.at(static_cast<std::size_t>(nic.kind));
+}
+
+std::string address_of(const Nic& nic) { return nic.pci ? nic.pci->str() : ""; }
+
+Json topology_json(const View& view) {
+  const Topology& topology = view.topology;
+  Json document{{"schema", json_schema},
+                {"cpus", topology.cpus.str()},
+                {"allowed_cpus", topology.allowed_cpus.str()},
+                {"sockets", topology.sockets.size()},
+                {"cores", topology.cores.size()}};
+  Json& nodes = document["numa_nodes"] = Json::array();
+  for (const NumaNode& node : topology.numa_nodes) {
+    nodes.push_back({{"id", node.id},
+                     {"cpus", node.cpus.str()},
+                     {"bytes", node.bytes},
+                     {"allowed", topology.allowed_nodes.contains(node.id)}});
+  }
+  Json& gpus = document["gpus"] = Json::array();
+  for (const Gpu& gpu : topology.gpus) {
+    gpus.push_back({{"id", gpu.id},
+                    {"vendor", lower_case(traits(topology.vendor).name)},
+                    {"pci_bus_id", gpu.pci.str()},
+                    {"uuid", gpu.uuid},
+                    {"model", gpu.model},
+                    {"state", view.state(gpu)},
+                    {"mask_index", gpu.mask_index ? Json(*gpu.mask_index) : Json()},
+                    {"cpus", gpu.locality.cpus.str()},
+                    {"numa_nodes", view.nodes_near(gpu.locality).ids()},
+                    {"nics", view.nics_near(gpu)}});
+  }
+  Json& nics = document["nics"] = Json::array();
+  for (const Nic& nic : topology.nics) {
+    nics.push_back({{"name", nic.name},
+                    {"kind", kind_of(nic)},
+                    {"pci_bus_id", address_of(nic)},
+                    {"state", view.state(nic)},
+                    {"numa_nodes", view.nodes_near(nic.locality).ids()}});
+  }
+  return document;
+}
+
+std::string topology_text(const View& view) {
+  const Topology& topology = view.topology;
+  std::string text = fmt::format(
+      "{}, {}, {}; {}\n", count_of(length(topology.sockets), "socket"),
+      count_of(length(topology.cores), "core"), count_of(topology.cpus.size(), "CPU"),
+      topology.gpus.empty()
+          ? "no GPU"
+          : count_of(length(topology.gpus), fmt::format("{} GPU", traits(topology.vendor).name)));
+  if (topology.allowed_cpus != topology.cpus) {
+    text += fmt::format("The cpuset allows CPUs {}.\n", topology.allowed_cpus.str());
+  }
+
+  std::vector<Words> nodes{{"NUMA", "CPUS", "MEMORY"}};
+  for (const NumaNode& node : topology.numa_nodes) {
+    const double gibibytes = static_cast<double>(node.bytes) / (1 << 30);
+    nodes.push_back({std::to_string(node.id), node.cpus.str(),
+                     node.bytes > 0 ? fmt::format("{:.1f} GiB", gibibytes) : ""});
+  }
+  std::vector<Words> gpus{{"GPU", "PCI", "STATE", "CPUS", "NUMA", "NICS", "MODEL"}};
+  for (const Gpu& gpu : topology.gpus) {
+    const bool renumbered = gpu.mask_index && gpu.mask_index != gpu.id;
+    gpus.push_back(
+        {std::to_string(gpu.id), gpu.pci.str(),
+         view.state(gpu) + (renumbered ? fmt::format(" (index {})", *gpu.mask_index) : ""),
+         gpu.locality.cpus.str(), view.nodes_near(gpu.locality).str(), join(view.nics_near(gpu)),
+         gpu.model});
+  }
+  std::vector<Words> nics{{"NIC", "PCI", "STATE", "KIND", "NUMA"}};
+  for (const Nic& nic : topology.nics) {
+    nics.push_back({nic.name, address_of(nic), view.state(nic), kind_of(nic),
+                    nic.pci ? view.nodes_near(nic.locality).str() : ""});
+  }
+  for (const auto& table : {gpus, nodes, nics}) {
+    if (table.size() > 1) text += '\n' + format_table(table);
+  }
+  return text;
+}
+
+}  // namespace
+
+int topo_command(std::span<const std::string> words) {
+  Placement placement;
+  bool json = false;
+  CommandLine line("rankbind topo", "[options]",
+                   "Show the GPUs with their cores, memory and NICs.");
+  placement.add_machine_options(line);
+  line.flag("--json", "print JSON", json);
+  line.parse_options(words);
+
+  View view{placement.describe(), {}, {}, !placement.topology_file.empty()};
+  view.candidates = candidate_nics(view.topology, {}).nics;
+  try {
+    view.visible = visible_gpus(view.topology, placement.request.environment);
+  } catch (const InputError& error) {
+    // Other messages send users here to mend their mask, so a bad one must not stop us.
+    view.visible.fault = error.what();
+  }
+  print(json ? to_text(topology_json(view), 2) + '\n' : topology_text(view));
+  if (!view.visible.fault.empty()) warn({view.visible.fault});
+  return 0;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,77 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "cli/command_line.hpp"
+#include "cli/messages.hpp"
+#include "commands/commands.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+struct Command {
+  const char* name;
+  int (*run)(std::span<const std::string>);
+};
+
+constexpr std::array<Command, 4> commands{{
+    {"run", run_command},
+    {"plan", plan_command},
+    {"check", check_command},
+    {"topo", topo_command},
+}};
+
+/// If one were closed, the next file that we open would take its place.
+void open_standard_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+int dispatch(std::span<const std::string> words) {
+  const std::string first = words.empty() ? "" : words.front();
+  if (first == "--version") {
+    print("rankbind " RANKBIND_VERSION "\n");
+    return 0;
+  }
+  Words names;
+  for (const Command& command : commands) {
+    if (first == command.name) return command.run(words.subspan(1));
+    names.emplace_back(command.name);
+  }
+  try {
+    return run_command(first == "help" ? Words{"--help"} : Words(words.begin(), words.end()));
+  } catch (const Failure& failure) {
+    // What was taken for a program may be a misspelt or misplaced command.
+    if (failure.status() != exit_status::not_found) throw;
+    std::string hint = suggestion(first, names);
+    for (const auto& name : names) {
+      if (contains(words, name))
+        hint = fmt::format("; a command goes first: 'rankbind {} ...'", name);
+    }
+    throw Failure(failure.status(), failure.what() + hint);
+  }
+}
+
+}  // namespace
+}  // namespace rankbind
+
+int main(int count, char** arguments) {
+  using namespace rankbind;
+  open_standard_descriptors();
+  try {
+    try {
+      return dispatch(Words(arguments + 1, arguments + count));
+    } catch (const CommandLine::HelpRequest& help) {
+      print(help.text);
+      return 0;
+    }
+  } catch (const std::exception& error) {
+    say(error.what());
+    return status_for(error);
+  }
+}

@@ -1,0 +1,166 @@
+#include "run/job.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "binding/apply.hpp"
+#include "cli/messages.hpp"
+#include "cli/plan_text.hpp"
+#include "job/launchers.hpp"
+#include "plan/rank_environment.hpp"
+#include "supervise/supervisor.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+
+namespace rankbind {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Decides what each event means for a job.
+class JobRun {
+ public:
+  JobRun(const Job& job, Guard guard)
+      : job_(job),
+        supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
+        output_(loop_, job.supervision.output, length(job.ranks),
+                [this](const std::string& what, int error) { on_write_error(what, error); }) {}
+
+  int run() {
+    if (const auto timeout = job_.supervision.timeout) {
+      timeout_.start(*timeout, [this, timeout] {
+        end(exit_status::timed_out, fmt::format("the job timed out after {} s",
+                                                std::chrono::duration<double>(*timeout).count()));
+      });
+    }
+    start_ranks();
+    while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
+    timeout_.stop();
+
+    // A `tee` that a rank started needs a moment to finish. Daemons do not get more.
+    Timer lingering(loop_);
+    lingering.start(50ms, [this] { end_processes({SIGTERM}); });
+    while (!supervisor_.empty()) loop_.turn();
+
+    output_.close();
+    while (!output_.done() && !impatient_ && !supervisor_.abandoned()) loop_.turn();
+    return status_.value_or(0);
+  }
+
+ private:
+  void start_ranks() {
+    constexpr int batch = 16;
+    const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    for (int next = 0; next < length(job_.ranks) && !ending_ && !supervisor_.abandoned();) {
+      try {
+        // A rank inherits its binding from this thread, so it is bound before its first
+        // instruction.
+        const SavedBinding ours;
+        do {
+          start_rank(job_.ranks[next], no_input);
+        } while (++next < length(job_.ranks) && next % batch != 0);
+      } catch (const Failure& error) {
+        end(error.status(), error.what());
+      } catch (const std::exception& error) {
+        end(status_for(error),
+            fmt::format("cannot start {}: {}", name_of(job_.ranks[next]), error.what()));
+      }
+      loop_.turn(false);
+    }
+  }
+
+  void start_rank(const RankPlan& rank, const Fd& no_input) {
+    Child child = job_.program;
+    child.environment = environment_of(rank, std::move(child.environment));
+    child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
+    if (!has_input(rank)) child.descriptors.push_back({no_input.get(), STDIN_FILENO});
+    const auto childs_ends = output_.connect(child, rank.rank);
+    bind_thread(rank);
+    supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](Ending ending) {
+      if (!at_terminal(rank) || ending.status() == 0) return on_exit(rank, ending);
+      // If Ctrl-C ended it, the guard's word of that is still on its way.
+      late_exit_.start(20ms, [this, &rank, ending] { on_exit(rank, ending); });
+    });
+  }
+
+  [[nodiscard]] bool has_input(const RankPlan& rank) const { return &rank == job_.ranks.data(); }
+
+  [[nodiscard]] bool at_terminal(const RankPlan& rank) const {
+    return has_input(rank) && tcgetpgrp(STDIN_FILENO) >= 0;
+  }
+
+  static std::string name_of(const RankPlan& rank) {
+    return fmt::format("rank {} on {} ({})", rank.rank, host_name(),
+                       rank.gpus.empty() ? "no GPU" : "GPU " + gpu_ids(rank));
+  }
+
+  void on_exit(const RankPlan& rank, Ending ending) {
+    const int status = ending.status();
+    if (status == 0) return;
+    if (ending_) {
+      // After a signal from the user, the status is still the program's own, if it had a say.
+      const bool killed = supervisor_.killing() && interruption_ != 0;
+      if (!status_) status_ = killed ? exit_status::of_signal(interruption_) : status;
+      return;
+    }
+    const bool explained = job_.explains_itself && WIFEXITED(ending.wait_status);
+    const bool cut_off = status == exit_status::of_signal(SIGPIPE) && job_.ranks.size() == 1;
+    const auto message = explained || cut_off ? "" : name_of(rank) + " " + ending.describe();
+    if (!job_.supervision.keep_going) return end(status, message);
+    if (!status_) status_ = status;
+    if (!message.empty()) output_.say(message);
+  }
+
+  void on_signal(RelayedSignal signal) {
+    if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
+      return supervisor_.signal_children(signal.number);
+    }
+    if (supervisor_.empty() && !output_.done()) {
+      impatient_ = true;  // Only a slow reader keeps us, and the user will not wait.
+      if (!status_) status_ = exit_status::of_signal(signal.number);
+    }
+    if (std::exchange(interruption_, signal.number) == SIGINT && signal.number == SIGINT) {
+      return supervisor_.kill_all();
+    }
+    end_processes(signal);
+  }
+
+  void on_write_error(const std::string& what, int error) {
+    if (error == EPIPE || error == ECONNRESET) return end(exit_status::of_signal(SIGPIPE), "");
+    end(exit_status::internal, fmt::format("cannot write to {}: {}", what, error_text(error)));
+  }
+
+  /// Ends the job. Only the first cause gives the status and the message.
+  void end(int status, const std::string& message) {
+    const bool first = !ending_ || !status_;
+    if (!status_) status_ = status;
+    if (!ending_) end_processes({SIGTERM});
+    if (first && !message.empty()) output_.say(message);
+  }
+
+  void end_processes(RelayedSignal signal) {
+    ending_ = true;
+    supervisor_.end_all(signal, job_.supervision.grace);
+  }
+
+  const Job& job_;
+  EventLoop loop_;
+  Supervisor supervisor_;
+  RankOutput output_;
+  Timer timeout_{loop_};
+  Timer late_exit_{loop_};
+  std::optional<int> status_;
+  /// The last signal by which the user asked for the end.
+  int interruption_ = 0;
+  bool ending_ = false;
+  bool impatient_ = false;
+};
+
+}  // namespace
+
+int run_job(const Job& job) {
+  return run_guarded([&](Guard guard) { return JobRun(job, std::move(guard)).run(); });
+}
+
+}  // namespace rankbind

@@ -1,0 +1,115 @@
+#include "run/rank_output.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "cli/messages.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+struct Channel {
+  Fd ours;
+  Fd theirs;
+};
+
+bool same_file(int one, int other) {
+  struct stat first {};
+  struct stat second {};
+  return fstat(one, &first) == 0 && fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+/// A terminal of the same size as `model` that passes bytes unchanged, if one can be had.
+std::optional<Channel> open_terminal(int model) {
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  Channel channel{Fd(posix_openpt(flags)), {}};
+  std::array<char, 64> name{};
+  if (!channel.ours || unlockpt(channel.ours.get()) != 0 ||
+      ptsname_r(channel.ours.get(), name.data(), name.size()) != 0) {
+    return std::nullopt;
+  }
+  channel.theirs.reset(open(name.data(), flags));
+  termios modes{};
+  if (!channel.theirs || tcgetattr(channel.theirs.get(), &modes) != 0) return std::nullopt;
+  modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);
+  tcsetattr(channel.theirs.get(), TCSANOW, &modes);
+  if (winsize size{}; ioctl(model, TIOCGWINSZ, &size) == 0)
+    ioctl(channel.ours.get(), TIOCSWINSZ, &size);
+  return channel;
+}
+
+// On a pipe, programs hold their output back and drop their colours and progress bars.
+Channel open_channel(int destination, int ranks) {
+  constexpr int most_terminals = 256;  // The whole node has 4,096 by default.
+  if (ranks <= most_terminals && isatty(destination) != 0) {
+    if (auto terminal = open_terminal(destination)) return std::move(*terminal);
+  }
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+}  // namespace
+
+RankOutput::RankOutput(EventLoop& loop, OutputOptions options, int ranks, ErrorHandler on_error)
+    : options_(std::move(options)),
+      ranks_(ranks),
+      on_error_(std::move(on_error)),
+      out_(loop, STDOUT_FILENO, [this](int error) { on_error_("stdout", error); }) {
+  if (!same_file(STDOUT_FILENO, STDERR_FILENO)) {
+    err_.emplace(loop, STDERR_FILENO, [this](int error) { on_error_("stderr", error); });
+  }
+  std::error_code error;
+  if (!options_.directory.empty()) std::filesystem::create_directories(options_.directory, error);
+  if (error)
+    reject("cannot make directory {}: {}", quote(options_.directory.native()), error.message());
+}
+
+std::function<void(std::string_view)> RankOutput::open_log(int rank) const {
+  if (options_.directory.empty()) return nullptr;
+  const std::string path = options_.directory / fmt::format("rank-{}.log", rank);
+  auto file =
+      std::make_shared<Fd>(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!*file) throw_errno("cannot write {}", quote(path));
+  return [this, file, path](std::string_view text) {
+    if (!*file || write_all(file->get(), text)) return;
+    file->reset();
+    on_error_(quote(path), errno);
+  };
+}
+
+std::vector<Fd> RankOutput::connect(Child& child, int rank) {
+  std::vector<Fd> childs_ends;
+  if (ranks_ == 1 && options_ == OutputOptions{}) return childs_ends;  // There is nothing to merge.
+
+  const auto tag = options_.tag ? fmt::format("[{}] ", rank) : "";
+  const auto log = open_log(rank);
+  const auto add = [&](LineMerger& merger, int destination) {
+    auto [ours, theirs] = open_channel(destination, ranks_);
+    merger.add(std::move(ours), tag, log);
+    childs_ends.push_back(std::move(theirs));
+  };
+  add(out_, STDOUT_FILENO);
+  if (err_) add(*err_, STDERR_FILENO);
+  child.descriptors.push_back({childs_ends.front().get(), STDOUT_FILENO});
+  child.descriptors.push_back({childs_ends.back().get(), STDERR_FILENO});
+  return childs_ends;
+}
+
+void RankOutput::say(std::string_view message) { (err_ ? *err_ : out_).say(message_line(message)); }
+
+void RankOutput::close() {
+  out_.close();
+  if (err_) err_->close();
+}
+
+}  // namespace rankbind

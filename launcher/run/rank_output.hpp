@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "supervise/line_merger.hpp"
+#include "supervise/spawn.hpp"
+
+namespace rankbind {
+
+struct OutputOptions {
+  bool tag = false;
+  /// Also keep each rank's output in a file here.
+  std::filesystem::path directory;
+
+  bool operator==(const OutputOptions&) const = default;
+};
+
+/// Carries ranks' stdout and stderr to ours.
+class RankOutput {
+ public:
+  /// `on_error` gets what could not be written, and errno.
+  using ErrorHandler = std::function<void(const std::string&, int)>;
+
+  RankOutput(EventLoop& loop, OutputOptions options, int ranks, ErrorHandler on_error);
+
+  /// Gives the child its stdout and stderr. Close the result once the child has started.
+  [[nodiscard]] std::vector<Fd> connect(Child& child, int rank);
+
+  /// Writes a message of ours, on a line of its own.
+  void say(std::string_view message);
+
+  void close();
+  [[nodiscard]] bool done() const { return out_.done() && (!err_ || err_->done()); }
+
+ private:
+  [[nodiscard]] std::function<void(std::string_view)> open_log(int rank) const;
+
+  OutputOptions options_;
+  int ranks_;
+  ErrorHandler on_error_;
+  LineMerger out_;
+  /// Absent if stdout and stderr are one file. Each rank then has one stream, which keeps its
+  /// order.
+  std::optional<LineMerger> err_;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,49 @@
+#include "supervise/descendants.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "job/processes.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+
+std::vector<Descendant> find_descendants() {
+  std::map<pid_t, std::vector<Descendant>> children_of;
+  for (const auto& name : list_directory("/proc")) {
+    const auto pid = parse_integer<pid_t>(name);
+    const auto status = pid ? process_status(*pid) : std::nullopt;
+    if (status) children_of[status->parent].push_back({*pid, status->group});
+  }
+  std::vector<Descendant> found = std::move(children_of[getpid()]);
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    const auto children = std::move(children_of[found[next].pid]);
+    found.insert(found.end(), children.begin(), children.end());
+  }
+  return found;
+}
+
+void kill_descendants() {
+  for (;;) {
+    pid_t reaped = 0;
+    while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) continue;
+    if (reaped < 0) return;
+    // One that we may not signal, such as a command under sudo, would keep us here for ever.
+    bool any = false;
+    for (const auto& process : find_descendants()) {
+      const auto status = process_status(process.pid);
+      const bool others_zombie = status && status->state == 'Z' && status->parent != getpid();
+      any |= kill(process.pid, SIGKILL) == 0 && !others_zombie;
+    }
+    if (!any) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace rankbind

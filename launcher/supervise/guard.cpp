@@ -1,0 +1,130 @@
+#include "supervise/guard.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/messages.hpp"
+#include "supervise/descendants.hpp"
+#include "support/errors.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string make_scratch() {
+  const char* users_choice = std::getenv("TMPDIR");
+  for (const char* base : {"/dev/shm", users_choice, "/tmp"}) {
+    if (base == nullptr || *base != '/') continue;
+    std::string path = fmt::format("{}/rankbind-XXXXXX", base);
+    if (mkdtemp(path.data()) != nullptr) return path;
+  }
+  throw_errno("cannot make a directory in /dev/shm, $TMPDIR or /tmp");
+}
+
+void clean_up(const std::string& scratch) {
+  kill_descendants();
+  std::error_code already_gone;
+  std::filesystem::remove_all(scratch, already_gone);
+}
+
+[[noreturn]] void become_supervisor(const std::function<int(Guard)>& supervise, Guard guard) {
+  setpgid(0, 0);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_NAME, "rb-supervisor");  // So that `pkill -9 rankbind` leaves one of us.
+  const std::string scratch = guard.scratch;
+  int status = 0;
+  try {
+    status = supervise(std::move(guard));
+  } catch (const std::exception& error) {
+    say(error.what());
+    status = status_for(error);
+  }
+  clean_up(scratch);
+  _exit(status);
+}
+
+void stop_with_job(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  raise(number);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);  // We stop here, unless no shell could continue us.
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
+/// Returns the supervisor's wait status.
+int relay_signals(pid_t supervisor, const Fd& relay) {
+  const auto pass_on = [&](RelayedSignal signal) {
+    write_all(relay.get(), {reinterpret_cast<const char*>(&signal), sizeof signal});
+  };
+  const sigset_t signals = job_signals();
+  for (;;) {
+    siginfo_t info{};
+    const int number = sigwaitinfo(&signals, &info);
+    if (number == SIGCHLD) {
+      if (int status = 0; waitpid(supervisor, &status, WNOHANG) == supervisor) return status;
+    } else if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
+      pass_on({SIGTSTP, info.si_code == SI_KERNEL});
+      stop_with_job(number);
+      pass_on({SIGCONT, false});
+    } else if (number > 0 && number != SIGPIPE) {
+      pass_on({number, info.si_code == SI_KERNEL && number != SIGHUP});
+    }
+  }
+}
+
+}  // namespace
+
+sigset_t job_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number :
+       {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU, SIGPIPE}) {
+    sigaddset(&signals, number);
+  }
+  // Under nohup, the whole job goes on ignoring it.
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
+int run_guarded(const std::function<int(Guard)>& supervise) {
+  const sigset_t signals = job_signals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  for (int number = 1; number < NSIG; ++number) {
+    // A script's `&` leaves SIGINT ignored, and an ignored SIGCHLD would lose exit statuses.
+    if (sigismember(&signals, number) == 1) std::signal(number, SIG_DFL);
+  }
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  Fd relay(ends[1]);
+  Guard guard{Fd(ends[0]), getpgrp(), make_scratch()};
+  const pid_t supervisor = fork();
+  if (supervisor < 0) {
+    const int error = errno;
+    rmdir(guard.scratch.c_str());
+    throw SystemError(error, "cannot start a process");
+  }
+  if (supervisor == 0) {
+    relay.reset();
+    become_supervisor(supervise, std::move(guard));
+  }
+  guard.relay.reset();
+
+  const int status = relay_signals(supervisor, relay);
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  clean_up(guard.scratch);
+  throw Error(fmt::format("the supervising process died ({}), so the job was killed",
+                          strsignal(WTERMSIG(status))));
+}
+
+}  // namespace rankbind

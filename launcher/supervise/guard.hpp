@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <string>
+
+#include "support/files.hpp"
+
+namespace rankbind {
+
+/// What the supervising process has of the guard.
+struct Guard {
+  /// Carries a `RelayedSignal` for each signal that the guard gets, and ends when the guard dies.
+  Fd relay;
+  /// The process group in which the user started us, which owns the terminal.
+  pid_t group = 0;
+  /// A private directory, in memory if possible, that is removed when the job ends.
+  std::string scratch;
+};
+
+struct RelayedSignal {
+  int number = 0;
+  /// The terminal sent it, so everything in the guard's group has it already.
+  bool from_terminal = false;
+};
+
+/// The signals that concern a job. They are blocked in both processes.
+sigset_t job_signals();
+
+/// Runs `supervise` in a child, and returns its status.
+///
+/// No process can clean up after its own SIGKILL, so there are two, in different process groups,
+/// and each ends the whole job if the other dies. The one that the user started stays behind as the
+/// guard: it passes on signals, and stops and continues with the shell's job.
+int run_guarded(const std::function<int(Guard)>& supervise);
+
+}  // namespace rankbind

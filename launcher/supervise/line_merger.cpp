@@ -1,0 +1,187 @@
+#include "supervise/line_merger.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+namespace rankbind {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How much of a stream is read at once, and how much of it is held back at most.
+constexpr std::size_t chunk = 65536;
+/// An unfinished line is shown after this long.
+constexpr auto show_after = 100ms;
+/// Others wait for it until it has been still this long, or until they have waited this long.
+constexpr auto longest_stillness = 2s;
+constexpr auto longest_wait = 10s;
+
+}  // namespace
+
+struct LineMerger::Stream {
+  explicit Stream(EventLoop& loop) : timer(loop) {}
+
+  Fd source;
+  std::string tag;
+  std::function<void(std::string_view)> copy;
+  std::list<Stream>::iterator self;
+  std::string held;
+  Timer timer;
+  /// What is held is to be shown even if its last line is unfinished.
+  bool urgent = false;
+  bool queued = false;
+  bool watched = false;
+};
+
+LineMerger::LineMerger(EventLoop& loop, int descriptor, std::function<void(int)> on_error)
+    : loop_(loop), sink_(loop, descriptor, {[this] { serve_waiting(); }, std::move(on_error)}) {}
+
+LineMerger::~LineMerger() = default;
+
+void LineMerger::add(Fd source, std::string tag, std::function<void(std::string_view)> copy) {
+  fcntl(source.get(), F_SETFL, O_NONBLOCK);
+  Stream& stream = streams_.emplace_back(loop_);
+  stream.self = std::prev(streams_.end());
+  stream.source = std::move(source);
+  stream.tag = std::move(tag);
+  stream.copy = std::move(copy);
+  watch(stream);
+}
+
+void LineMerger::say(std::string line) {
+  Stream& stream = streams_.emplace_back(loop_);
+  stream.self = std::prev(streams_.end());
+  stream.held = std::move(line);
+  // A timer runs after the reads that are due, such as a failed rank's last words.
+  stream.timer.start(1ms, [this, &stream] { take(stream, {}); });
+}
+
+void LineMerger::close() {
+  closing_ = true;
+  for (Stream& stream : streams_) {
+    if (stream.watched) watch(stream);
+  }
+}
+
+void LineMerger::watch(Stream& stream) {
+  if (!std::exchange(stream.watched, true)) {
+    loop_.on_readable(stream.source.get(), [this, &stream] { read(stream); });
+  }
+  if (closing_) stream.timer.start(0ms, [this, &stream] { read(stream); });
+}
+
+void LineMerger::read(Stream& stream) {
+  static std::array<char, chunk> buffer;
+  const ssize_t count = ::read(stream.source.get(), buffer.data(), buffer.size());
+  if (count < 0 && errno == EAGAIN && !closing_) return;
+  if (count <= 0) {  // A terminal ends with EIO.
+    loop_.forget(stream.source.get());
+    stream.source.reset();
+    stream.watched = false;
+  }
+  take(stream, {buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0});
+  serve_waiting();
+}
+
+bool LineMerger::may_write(const Stream& stream) const {
+  return !sink_.full() && (floor_ == nullptr || floor_ == &stream);
+}
+
+// Writes what it may of the stream's held and new data, and holds the rest.
+void LineMerger::take(Stream& stream, std::string_view data) {
+  if (!stream.held.empty()) data = stream.held.append(data);
+  // One past the last newline, which is 0 if there is none.
+  std::size_t ready = data.rfind('\n') + 1;
+  const bool continues_open_line = ready == 0 && floor_ == &stream;
+  if (!stream.source || data.size() - ready >= chunk || continues_open_line ||
+      (stream.urgent && (ready == 0 || waiting_.empty()))) {
+    ready = data.size();
+  }
+  if (ready > 0 && !may_write(stream)) {
+    wait(stream);
+    ready = 0;
+  }
+  if (ready > 0) emit(stream, data.substr(0, ready));
+  stream.held = std::string(data.substr(ready));
+
+  if (!stream.source) {
+    stream.timer.stop();
+    if (stream.queued) return;
+    if (floor_ == &stream) floor_ = nullptr;
+    if (writer_ == &stream) writer_ = nullptr;
+    streams_.erase(stream.self);
+  } else if (stream.queued && (stream.held.size() >= chunk || closing_)) {
+    loop_.forget(stream.source.get());
+    stream.watched = false;
+    stream.timer.stop();
+  } else {
+    watch(stream);
+    if (stream.held.empty() || stream.queued || stream.timer.running()) return;
+    stream.timer.start(show_after, [this, &stream] {
+      stream.urgent = true;
+      take(stream, {});
+    });
+  }
+}
+
+void LineMerger::emit(Stream& stream, std::string_view text) {
+  if (stream.copy) stream.copy(text);
+  const bool continues = line_open_ && writer_ == &stream;
+  if (line_open_ && !continues) sink_.write("\n");
+  writer_ = &stream;
+  line_open_ = !text.ends_with('\n');
+  stream.urgent = false;
+  stream.timer.stop();
+  floor_active_ = Clock::now();
+  if (!continues || text.find('\n') != std::string_view::npos) waiting_since_ = floor_active_;
+  // A progress bar redraws its whole line, so nobody need wait for it.
+  const auto last_line = text.substr(text.rfind('\n') + 1);
+  const bool redraws = last_line.size() < chunk && last_line.find('\r') != std::string_view::npos;
+  floor_ = line_open_ && !redraws ? &stream : nullptr;
+
+  if (stream.tag.empty()) return sink_.write(text);
+  tagged_.clear();
+  for (bool fresh = !continues; !text.empty(); fresh = true) {
+    const auto line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    if (fresh) tagged_ += stream.tag;
+    tagged_ += line;
+    text.remove_prefix(line.size());
+  }
+  sink_.write(tagged_);
+}
+
+void LineMerger::wait(Stream& stream) {
+  if (!std::exchange(stream.queued, true)) waiting_.push_back(&stream);
+  if (floor_ == nullptr || patience_.running()) return;
+  waiting_since_ = Clock::now();
+  patience_.start(show_after, [this] { lose_patience(); });
+}
+
+void LineMerger::serve_waiting() {
+  while (!waiting_.empty() && !sink_.full()) {
+    const auto next = floor_ != nullptr ? std::ranges::find(waiting_, floor_) : waiting_.begin();
+    if (next == waiting_.end()) return wait(*waiting_.front());
+    Stream& stream = **next;
+    waiting_.erase(next);
+    stream.queued = false;
+    take(stream, {});
+  }
+}
+
+void LineMerger::lose_patience() {
+  if (floor_ == nullptr || waiting_.empty()) return;
+  const auto now = Clock::now();
+  // A slow reader is not the line's fault.
+  if (sink_.full() || floor_->queued) floor_active_ = waiting_since_ = now;
+  if (now - floor_active_ < longest_stillness && now - waiting_since_ < longest_wait) {
+    return patience_.start(show_after, [this] { lose_patience(); });
+  }
+  floor_ = nullptr;
+  serve_waiting();
+}
+
+}  // namespace rankbind

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "supervise/sink.hpp"
+
+namespace rankbind {
+
+/// Merges many streams into one of our own, line by line, in bounded memory.
+///
+/// A line that stays unfinished, or is too long to hold, is shown as far as it goes. Its stream
+/// then has the floor, and the others wait for the line to end. They wait only so long, since the
+/// line may be a prompt or may depend on them: after that it is continued on a later line.
+class LineMerger {
+ public:
+  /// `on_error` gets the errno of a failed write.
+  LineMerger(EventLoop& loop, int descriptor, std::function<void(int)> on_error);
+  ~LineMerger();
+
+  /// Reads `source` until it ends, putting `tag` before each line. `copy` gets the untagged text.
+  void add(Fd source, std::string tag, std::function<void(std::string_view)> copy);
+
+  /// Writes a line of our own, after what the streams have already written.
+  void say(std::string line);
+
+  /// No more will be written: a stream now ends when it is empty, even if someone holds it open.
+  void close();
+  [[nodiscard]] bool done() const { return streams_.empty() && !sink_.full(); }
+
+ private:
+  struct Stream;
+
+  void watch(Stream& stream);
+  void read(Stream& stream);
+  void take(Stream& stream, std::string_view data);
+  void emit(Stream& stream, std::string_view text);
+  [[nodiscard]] bool may_write(const Stream& stream) const;
+  void wait(Stream& stream);
+  void serve_waiting();
+  void lose_patience();
+
+  EventLoop& loop_;
+  Sink sink_;
+  std::list<Stream> streams_;
+  std::deque<Stream*> waiting_;
+  /// The stream whose unfinished line was the last thing written, if others must wait for it.
+  Stream* floor_ = nullptr;
+  /// The stream that wrote last, and whether it left a line open.
+  const Stream* writer_ = nullptr;
+  bool line_open_ = false;
+  Clock::time_point floor_active_;
+  Clock::time_point waiting_since_;
+  Timer patience_{loop_};
+  bool closing_ = false;
+  std::string tagged_;
+};
+
+}  // namespace rankbind

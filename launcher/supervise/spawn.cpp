@@ -1,0 +1,100 @@
+#include "supervise/spawn.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/messages.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+/// The arguments of execve, made beforehand so that a new child need not allocate.
+class Image {
+ public:
+  explicit Image(const Child& child)
+      : path_(child.path),
+        entries_(environment_entries(child.environment)),
+        arguments_(pointers(child.arguments)),
+        environment_(pointers(entries_)) {}
+
+  /// Returns errno. Like a shell, it gives a file without "#!" to sh.
+  [[nodiscard]] int exec() const {
+    execvpe(path_.c_str(), arguments_.data(), environment_.data());
+    return errno;
+  }
+
+  [[noreturn]] void fail(int error) const {
+    const bool missing = error == ENOENT;
+    const bool exhausted = error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
+    const int status = missing     ? exit_status::not_found
+                       : exhausted ? exit_status::internal
+                                   : exit_status::not_executable;
+    throw Failure(status, fmt::format("cannot run {}: {}", quote(path_),
+                                      missing ? "its interpreter is missing; see its first line"
+                                              : error_text(error)));
+  }
+
+ private:
+  static std::vector<char*> pointers(const std::vector<std::string>& words) {
+    std::vector<char*> list;
+    list.reserve(words.size() + 1);
+    for (const auto& word : words) list.push_back(const_cast<char*>(word.c_str()));
+    list.push_back(nullptr);
+    return list;
+  }
+
+  const std::string& path_;
+  std::vector<std::string> entries_;
+  std::vector<char*> arguments_;
+  std::vector<char*> environment_;
+};
+
+/// Runs on the parent's memory, so it makes system calls and nothing else. Returns errno.
+int set_up_and_exec(const Child& child, const Image& image, const rlimit& limit, pid_t parent) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return ESRCH;
+  if (setpgid(0, child.group) != 0) return errno;
+  for (const auto& [ours, theirs] : child.descriptors) {
+    if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;
+  }
+  setrlimit(RLIMIT_NOFILE, &limit);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  return image.exec();
+}
+
+}  // namespace
+
+// vfork copies no page tables, and is safe beside other threads. posix_spawn would do, but it can
+// set neither a death signal nor a limit.
+pid_t spawn(const Child& child, const rlimit& descriptor_limit) {
+  const Image image(child);
+  const pid_t parent = getpid();
+  volatile int error = 0;
+  const pid_t pid = vfork();
+  if (pid == 0) {
+    error = set_up_and_exec(child, image, descriptor_limit, parent);
+    _exit(exit_status::not_executable);
+  }
+  if (pid < 0) throw_errno("cannot start a process");
+  if (error != 0) {
+    waitpid(pid, nullptr, 0);
+    image.fail(error);
+  }
+  return pid;
+}
+
+void exec(const Child& child) {
+  const Image image(child);
+  image.fail(image.exec());
+}
+
+}  // namespace rankbind

@@ -1,0 +1,134 @@
+#include "supervise/supervisor.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "cli/messages.hpp"
+#include "supervise/descendants.hpp"
+#include "support/errors.hpp"
+
+namespace rankbind {
+
+using namespace std::chrono_literals;
+
+int Ending::status() const {
+  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
+                                : exit_status::of_signal(WTERMSIG(wait_status));
+}
+
+std::string Ending::describe() const {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", status());
+  const int number = WTERMSIG(wait_status);
+  const char* name = sigabbrev_np(number);
+  return fmt::format("was killed by signal {} ({}{})", number, name != nullptr ? "SIG" : "",
+                     name != nullptr ? name : strsignal(number));
+}
+
+Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedSignal)> on_signal)
+    : loop_(loop), guard_(std::move(guard)), on_signal_(std::move(on_signal)) {
+  const sigset_t signals = job_signals();
+  signals_.reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals_) throw_errno("cannot watch for signals");
+  loop_.on_readable(signals_.get(), [this] { read_own_signals(); });
+  loop_.on_readable(guard_.relay.get(), [this] { read_relay(); });
+
+  // We hold a few descriptors for each child. The children get the usual limit back.
+  getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
+  const rlimit highest{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &highest);
+}
+
+pid_t Supervisor::start(Child child, bool at_terminal, ExitHandler on_exit) {
+  child.group = at_terminal ? guard_.group : 0;
+  const pid_t pid = spawn(child, descriptor_limit_);
+  children_[pid] = {std::move(on_exit), at_terminal};
+  empty_ = false;
+  return pid;
+}
+
+void Supervisor::signal_children(int number) const {
+  for (const auto& entry : children_) kill(entry.first, number);
+}
+
+void Supervisor::signal_all(RelayedSignal signal) const {
+  if (empty_) return;
+  // The groups go first: reading /proc takes time on a busy node.
+  for (const auto& [pid, child] : children_) {
+    if (!child.at_terminal) killpg(pid, signal.number);
+  }
+  for (const auto& process : find_descendants()) {
+    const bool has_it = children_.contains(process.group) ||
+                        (signal.from_terminal && process.group == guard_.group);
+    if (!has_it) kill(process.pid, signal.number);
+  }
+}
+
+void Supervisor::end_all(RelayedSignal signal, Clock::duration grace) {
+  signal_all(signal);
+  if (kill_timer_.running()) return;
+  // A stopped process cannot act on the signal.
+  for (const auto& [pid, child] : children_) kill(child.at_terminal ? pid : -pid, SIGCONT);
+  kill_timer_.start(grace, [this] { kill_all(); });
+}
+
+void Supervisor::kill_all() {
+  killing_ = true;
+  signal_all({SIGKILL});
+  // When the children have been reported, this catches whatever was forked meanwhile.
+  kill_timer_.start(children_.empty() ? 0ms : 20ms, [this] {
+    if (!children_.empty()) return kill_all();
+    kill_descendants();
+    empty_ = true;
+  });
+}
+
+void Supervisor::read_own_signals() {
+  signalfd_siginfo info{};
+  while (read(signals_.get(), &info, sizeof info) == sizeof info) {
+    const int number = static_cast<int>(info.ssi_signo);
+    if (number == SIGCHLD) {
+      reap();
+    } else if (number != SIGPIPE && number != SIGTSTP && number != SIGTTIN && number != SIGTTOU) {
+      handle({number, false}, false);
+    }
+  }
+}
+
+void Supervisor::read_relay() {
+  RelayedSignal signal;
+  if (read(guard_.relay.get(), &signal, sizeof signal) == sizeof signal)
+    return handle(signal, true);
+  loop_.forget(guard_.relay.get());
+  guard_.relay.reset();
+  kill_all();
+}
+
+void Supervisor::handle(RelayedSignal signal, bool relayed) {
+  if (signal.number == SIGTSTP || signal.number == SIGCONT) return signal_all(signal);
+  // Slurm and pkill signal both of our processes. That is one signal, not a second Ctrl-C.
+  const auto now = Clock::now();
+  if (signal.number == last_signal_.number && relayed != last_signal_.relayed &&
+      now - last_signal_.time < 500ms) {
+    last_signal_.number = 0;
+    return;
+  }
+  last_signal_ = {signal.number, relayed, now};
+  on_signal_(signal);
+}
+
+void Supervisor::reap() {
+  for (;;) {
+    Ending ending;
+    const pid_t pid = waitpid(-1, &ending.wait_status, WNOHANG);
+    if (pid <= 0) {
+      empty_ = pid < 0;
+      return;
+    }
+    if (auto child = children_.extract(pid)) child.mapped().on_exit(ending);
+  }
+}
+
+}  // namespace rankbind

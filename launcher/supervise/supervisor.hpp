@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "supervise/event_loop.hpp"
+#include "supervise/guard.hpp"
+#include "supervise/spawn.hpp"
+
+namespace rankbind {
+
+/// How a process ended.
+struct Ending {
+  int wait_status = 0;
+
+  /// As a shell gives it.
+  [[nodiscard]] int status() const;
+  /// "exited with status 3", or "was killed by SIGSEGV".
+  [[nodiscard]] std::string describe() const;
+};
+
+/// Starts processes, learns of their ends and of signals, and ends them. What to do about any of it
+/// is its owner's business.
+class Supervisor {
+ public:
+  using ExitHandler = std::function<void(Ending)>;
+
+  /// `on_signal` hears SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1 and SIGUSR2. Stopping and
+  /// continuing are handled here.
+  Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedSignal)> on_signal);
+
+  /// The child gets this thread's binding, and a process group of its own. With `at_terminal` it
+  /// joins the guard's group instead, where it may read the terminal.
+  pid_t start(Child child, bool at_terminal, ExitHandler on_exit);
+
+  /// Signals the children, but not what they started.
+  void signal_children(int number) const;
+  /// Signals every descendant.
+  void signal_all(RelayedSignal signal) const;
+  /// Sends the signal to every descendant now, and SIGKILL when `grace` has passed.
+  void end_all(RelayedSignal signal, Clock::duration grace);
+  void kill_all();
+
+  [[nodiscard]] int children() const { return static_cast<int>(children_.size()); }
+  /// Whether no descendant is left, other than any that we may not kill.
+  [[nodiscard]] bool empty() const { return empty_; }
+  /// Whether the guard has died, so that nobody is waiting for us.
+  [[nodiscard]] bool abandoned() const { return !guard_.relay; }
+  [[nodiscard]] bool killing() const { return killing_; }
+  [[nodiscard]] const std::string& scratch() const { return guard_.scratch; }
+
+ private:
+  struct Tracked {
+    ExitHandler on_exit;
+    bool at_terminal = false;
+  };
+
+  void read_own_signals();
+  void read_relay();
+  void handle(RelayedSignal signal, bool relayed);
+  void reap();
+
+  EventLoop& loop_;
+  Guard guard_;
+  std::function<void(RelayedSignal)> on_signal_;
+  Fd signals_;
+  rlimit descriptor_limit_{};
+  std::unordered_map<pid_t, Tracked> children_;
+  Timer kill_timer_{loop_};
+  bool empty_ = true;
+  bool killing_ = false;
+  struct {
+    int number = 0;
+    bool relayed = false;
+    Clock::time_point time;
+  } last_signal_;
+};
+
+}  // namespace rankbind
