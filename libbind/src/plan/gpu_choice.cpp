@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "support/errors.hpp"
 #include "support/lists.hpp"
@@ -96,11 +97,14 @@ void order_by_connection(const Topology& topology, std::vector<Device>& devices,
     }
   }
 
-  const auto original = devices;
-  for (int first = 0; first < placed; first += size) {
-    std::sort(order.begin() + first, order.begin() + first + size);
+  std::set<std::set<int>> teams;
+  for (auto first = order.begin(); first != order.begin() + placed; first += size) {
+    teams.emplace(first, first + size);
   }
-  std::ranges::transform(order, devices.begin(), [&](int index) { return original[index]; });
+  const auto original = std::exchange(devices, {});
+  for (const auto& team : teams) {
+    for (const int index : team) devices.push_back(original[index]);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,84 @@
+"""Runs real programs for the tests."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RANKBIND_BUILD", ROOT / "build"))
+RIGS = ROOT / "scripts/rigs"
+EXAMPLE = ROOT / "docs/examples/8-gpu-node.xml"
+CPUS = sorted(os.sched_getaffinity(0))
+
+# Nothing else is passed on, so that the tests run alike inside a job or on a GPU node.
+ENVIRONMENT = {
+    "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
+    "HOME": os.environ.get("HOME", "/"),
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+
+
+def need(condition, reason):
+    """Skips the test if the condition is false. CI must have everything, so there it fails."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {reason}")
+
+
+def need_programs(*names):
+    for name in names:
+        need(shutil.which(name, path=ENVIRONMENT["PATH"]), f"{name} (scripts/setup ci)")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.out[-2000:] + self.err[-2000:]
+        return self
+
+    def json(self):
+        return json.loads(self.ok().out)
+
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def probes(self):
+        """What each `probe` printed, by rank."""
+        return sorted(self.ok().lines(), key=lambda one: int(one["env"].get("RANKBIND_RANK", 0)))
+
+    def statuses(self):
+        """The status of each resource in the one line that `check --json` printed."""
+        (line,) = self.lines()
+        return {name: check["status"] for name, check in line["checks"].items()}
+
+
+def run(*command, env=None, stdin="", timeout=120, **options):
+    done = subprocess.run(
+        [str(word) for word in command],
+        env=ENVIRONMENT | (env or {}),
+        input=stdin.encode(),
+        capture_output=True,
+        timeout=timeout,
+        **options,
+    )
+    return Result(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode())
+
+
+def rankbind(*arguments, **options):
+    return run("rankbind", *arguments, **options)
+
+
+def memory_of(probe):
+    """The policy, and the nodes that hold the pages that the probe touched."""
+    line = probe["numa_maps"]
+    return line.split(" anon=")[0], [int(node) for node in re.findall(r" N(\d+)=", line)]

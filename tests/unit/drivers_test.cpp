@@ -1,0 +1,110 @@
+// The drivers' files are stand-ins here, in the formats that the drivers' sources write.
+
+#include "topology/drivers.hpp"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "machines.hpp"
+
+namespace rankbind {
+namespace {
+
+using namespace testing;
+
+class Driver : public Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(query.root.data()), nullptr); }
+  void TearDown() override { std::filesystem::remove_all(query.root); }
+
+  void write(const std::string& path, const std::string& text = "") const {
+    std::filesystem::create_directories(std::filesystem::path(query.root + path).parent_path());
+    std::ofstream(query.root + path) << text;
+  }
+
+  void nvidia_gpu(int id, const std::string& lines) const {
+    write(fmt::format("/proc/driver/nvidia/gpus/{}/information", gpus[id].pci.str()),
+          "Model: \t\t NVIDIA A100\n" + lines);
+  }
+
+  void kfd_node(int node, int location, int render_minor) const {
+    write(
+        fmt::format("/sys/class/kfd/kfd/topology/nodes/{}/properties", node),
+        fmt::format("simd_count {}\nlocation_id {}\ndomain 0\ndrm_render_minor {}\nunique_id {}\n",
+                    location == 0 ? 0 : 440, location, render_minor, node));
+  }
+
+  /// -1 for a GPU that is withheld.
+  [[nodiscard]] std::vector<int> indices() const {
+    std::vector<int> list;
+    list.reserve(gpus.size());
+    for (const Gpu& gpu : gpus) list.push_back(gpu.mask_index.value_or(-1));
+    return list;
+  }
+
+  std::vector<Gpu> gpus = four_gpus().gpus;
+  DriverQuery query{.root = TempDir() + "rankbind-XXXXXX"};
+};
+
+TEST_F(Driver, WithoutOneEveryPciGpuCounts) {
+  for (const auto ask : {ask_amd_driver, ask_intel_driver}) ask(gpus, query);
+  EXPECT_EQ(gpus, four_gpus().gpus);
+}
+
+TEST_F(Driver, NvidiaCountsTheGpusWhoseDeviceFilesAreHere) {
+  nvidia_gpu(0, "GPU UUID: \t GPU-aa\nDevice Minor: \t 3\nGPU Excluded:\t No\n");
+  nvidia_gpu(1, "GPU UUID: \t GPU-????????\nDevice Minor: \t 2\n");
+  nvidia_gpu(2, "Device Minor: \t 1\nGPU Excluded:\t Yes\n");
+  nvidia_gpu(3, "GPU UUID: \t GPU-dd\nDevice Minor: \t 0\n");
+  for (const char* name : {"/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"})
+    write(name);
+  ask_nvidia_driver(gpus, query);
+  EXPECT_THAT(indices(), ElementsAre(-1, 0, -1, 1));
+  EXPECT_EQ(gpus[1].uuid, "");
+  EXPECT_EQ(gpus[3].uuid, "GPU-dd");
+  EXPECT_EQ(gpus[3].model, "NVIDIA A100");
+  EXPECT_EQ(gpus[3].locality.cpus.str(), "0-3");
+}
+
+TEST_F(Driver, AmdCountsInKfdOrderAndSkipsWhatItMayNotOpen) {
+  kfd_node(0, 0, 0);
+  for (int node = 1; node <= 4; ++node) kfd_node(node, gpus[4 - node].pci.bus << 8, 127 + node);
+  for (const char* name : {"kfd", "dri/renderD128", "dri/renderD130", "dri/renderD131"}) {
+    write(std::string("/dev/") + name);
+  }
+  ask_amd_driver(gpus, query);
+  EXPECT_THAT(indices(), ElementsAre(2, 1, -1, 0));
+  EXPECT_EQ(gpus[3].uuid, "GPU-0000000000000001");
+}
+
+TEST_F(Driver, AmdPartitionsShareTheirGpusPlace) {
+  write("/dev/kfd");
+  for (int node = 0; node < 2; ++node) {
+    kfd_node(node, gpus[0].pci.bus << 8 | node, 128 + node);
+    write(fmt::format("/dev/dri/renderD{}", 128 + node));
+  }
+  ask_amd_driver(gpus, query);
+  EXPECT_THAT(indices(), ElementsAre(0, 1, -1, -1, -1));
+  EXPECT_EQ(gpus[1].locality.cpus.str(), "12-15");
+}
+
+TEST_F(Driver, IntelCountsTilesUnlessAskedForCards) {
+  gpus.resize(2);
+  for (const Gpu& gpu : gpus) {
+    const auto device = "/sys/bus/pci/devices/" + gpu.pci.str();
+    const auto render = fmt::format("renderD{}", 128 + gpu.id);
+    for (const auto& name : {"drm/" + render, std::string("tile0"), std::string("tile1")}) {
+      write(fmt::format("{}/{}", device, name));
+    }
+    write("/dev/dri/" + render);
+  }
+  auto tiles = gpus;
+  ask_intel_driver(tiles, query);
+  EXPECT_EQ(tiles.size(), 4);
+  query.environment["ZE_FLAT_DEVICE_HIERARCHY"] = "COMPOSITE";
+  ask_intel_driver(gpus, query);
+  EXPECT_THAT(indices(), ElementsAre(0, 1));
+}
+
+}  // namespace
+}  // namespace rankbind
