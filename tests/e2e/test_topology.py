@@ -1,5 +1,7 @@
 """Topology files, through `plan` and `topo`."""
 
+import re
+
 import pytest
 from harness import EXAMPLE, rankbind
 from topologies import example_node, gpu, machine, rdma
@@ -92,6 +94,7 @@ def test_down_and_slow_nics_are_passed_over(xml):
     "edit",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: re.sub(r' complete_\w+="[^"]*"', "", text),
         lambda text: text.replace("utf-8", "utf-16").encode("utf-16"),
         lambda text: text.replace('"', "'").replace("<object", "<!-- mended --><object\n"),
     ],

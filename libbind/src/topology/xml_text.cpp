@@ -69,10 +69,15 @@ class Rewriter {
     output_.append("<").append(name);
     Attributes attributes;
     for (; *pairs != nullptr; pairs += 2) {
-      if (depth_ == 0) attributes[pairs[0]] = pairs[1];
-      output_.append(" ").append(pairs[0]).append("=\"");
-      append_escaped(pairs[1]);
-      output_ += '"';
+      attributes[pairs[0]] = pairs[1];
+      append_attribute(pairs[0], pairs[1]);
+    }
+    // hwloc crashes on an object that has a set but not its complete twin.
+    for (const auto& [set, twin] :
+         {std::pair("cpuset", "complete_cpuset"), std::pair("nodeset", "complete_nodeset")}) {
+      if (name == "object" && attributes.contains(set) && !attributes.contains(twin)) {
+        append_attribute(twin, attributes[set]);
+      }
     }
     if (depth_ == 0) check_root(name, std::move(attributes));
     if (++depth_ > deepest_nesting) {
@@ -92,6 +97,12 @@ class Rewriter {
       append_escaped(text_);
     }
     output_.append("</").append(name).append(">");
+  }
+
+  void append_attribute(std::string_view name, std::string_view value) {
+    output_.append(" ").append(name).append("=\"");
+    append_escaped(value);
+    output_ += '"';
   }
 
   void append_escaped(std::string_view text) {
