@@ -7,6 +7,7 @@
 #include "cli/command_line.hpp"
 #include "cli/messages.hpp"
 #include "commands/commands.hpp"
+#include "handover/escape.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
@@ -65,7 +66,7 @@ int main(int count, char** arguments) {
   open_standard_descriptors();
   try {
     try {
-      return dispatch(Words(arguments + 1, arguments + count));
+      return dispatch(unescape_words(Words(arguments + 1, arguments + count)));
     } catch (const CommandLine::HelpRequest& help) {
       print(help.text);
       return 0;

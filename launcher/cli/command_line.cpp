@@ -102,20 +102,21 @@ void CommandLine::repeatable_option(const std::string& names, const std::string&
 
 Words CommandLine::parse(std::span<const std::string> words) {
   Words options;
-  std::vector<const CLI::Option*> given;
   auto next = words.begin();
   while (next != words.end() && next->size() > 1 && next->starts_with('-')) {
     std::string word = *next++;
     if (word == "--") break;
     if (word == "-np") word = "-n";
     const CLI::Option& option = parser_->find(word);
-    const auto name = option.get_name();
+    const auto& long_names = option.get_lnames();
+    const auto name = long_names.empty() ? word.substr(0, 2) : "--" + long_names.front();
     if (&option == parser_->app.get_help_ptr()) throw HelpRequest{parser_->help()};
 
     const auto end = word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
     options.push_back(word.substr(0, end));
     if (option.get_expected_min() == 0) {
       if (end < word.size()) reject("{} takes no value", name);
+      given_.push_back({name, std::nullopt});
       continue;
     }
     if (end == word.size() && next == words.end()) {
@@ -124,10 +125,10 @@ Words CommandLine::parse(std::span<const std::string> words) {
     options.push_back(end == word.size() ? *next++ : word.substr(word[end] == '=' ? end + 1 : end));
     if (options.back().empty()) reject("{} has an empty value", name);
     if (option.get_multi_option_policy() != CLI::MultiOptionPolicy::TakeAll &&
-        std::ranges::count(given, &option) > 0) {
+        std::ranges::count(given_, name, &Given::name) > 0) {
       reject("{} is given twice", name);
     }
-    given.push_back(&option);
+    given_.push_back({name, options.back()});
   }
   try {
     parser_->app.parse(Words(options.rbegin(), options.rend()));

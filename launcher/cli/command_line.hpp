@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,6 +38,13 @@ class CommandLine {
   /// The same, for a command that takes only options.
   void parse_options(std::span<const std::string> words);
 
+  /// An option that `parse` read, by its long name if it has one.
+  struct Given {
+    std::string name;
+    std::optional<std::string> value;
+  };
+  [[nodiscard]] const std::vector<Given>& given() const { return given_; }
+
   struct HelpRequest {
     std::string text;
   };
@@ -44,6 +52,7 @@ class CommandLine {
  private:
   struct Parser;
   std::unique_ptr<Parser> parser_;
+  std::vector<Given> given_;
 };
 
 /// Readers of common values. They throw InputError.

@@ -7,7 +7,6 @@
 #include "cli/messages.hpp"
 #include "plan/option_names.hpp"
 #include "support/environment.hpp"
-#include "topology/discover.hpp"
 
 namespace rankbind {
 namespace {
@@ -88,14 +87,14 @@ void Placement::bind_to(const std::string& list) {
   }
 }
 
-Topology Placement::discover() const {
+Machine Placement::discover() const {
   const auto is_uuid = [](const auto& name) { return lower_case(name).starts_with("gpu-"); };
   return rankbind::discover(
       Discovery{topology_file, request.environment, std::ranges::any_of(request.gpus, is_uuid)});
 }
 
 Topology Placement::describe() const {
-  return topology_file.empty() ? discover() : load_topology(topology_file);
+  return topology_file.empty() ? discover().topology : load_topology(topology_file);
 }
 
 void Placement::enforce(Words warnings, std::span<const RankPlan> ranks,

@@ -4,6 +4,7 @@
 
 #include "cli/command_line.hpp"
 #include "rankbind/plan.hpp"
+#include "topology/discover.hpp"
 
 namespace rankbind {
 
@@ -17,7 +18,7 @@ class Placement {
   void add_options(CommandLine& line);
 
   /// This machine, for binding.
-  [[nodiscard]] Topology discover() const;
+  [[nodiscard]] Machine discover() const;
   /// The machine in the topology file, which may be another; without a file, this one.
   [[nodiscard]] Topology describe() const;
 

@@ -41,7 +41,7 @@ Report check_this_process(const Placement& placement) {
   if (const auto planned = lookup(seen.environment, plan_variable)) {
     return validate(decode_rank(*planned), seen);
   }
-  return validate(placement.discover(), seen, own_membership(seen.environment));
+  return validate(placement.discover().topology, seen, own_membership(seen.environment));
 }
 
 }  // namespace

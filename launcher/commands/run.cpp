@@ -1,7 +1,9 @@
 #include "run/run.hpp"
 
 #include "commands/commands.hpp"
+#include "plan/option_names.hpp"
 #include "support/errors.hpp"
+#include "support/lists.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
@@ -41,12 +43,47 @@ void add_supervision_options(CommandLine& line, Supervision& supervision) {
               [&](const auto& text) { supervision.grace = parse_duration(text); });
 }
 
+void add_wire_up_options(CommandLine& line, RunOptions& options) {
+  line.section("MPI, torch and other hosts");
+  line.option("--mpi", "MODE", "auto|pmix|pmi|mpirun|none: how ranks find each other",
+              [&](const auto& word) { options.mpi = parse_choice<MpiMode>(word); });
+  line.flag("--torch", "set torch.distributed's variables, and show all GPUs", options.torch);
+  line.repeatable_option("-H,--hosts", "LIST", "HOST[:RANKS],...: start ranks there through mpirun",
+                         [&](const auto& list) { add_hosts(options.hosts, list); });
+  line.option("--hostfile", "FILE", "the same from a file: HOST, HOST:N or HOST slots=N",
+              [&](const auto& path) { add_hostfile(options.hosts, path); });
+  line.flag("--dry-run", "print the mpirun or srun command, or else the plan", options.dry_run);
+  line.section("");
+  line.option("--wired-by", "MODE", "set by a hand-over: the one protocol that its engine serves",
+              [&](const auto& word) { options.wired_by = parse_choice<MpiMode>(word); });
+}
+
+/// The options that a hand-over passes on to the rankbind that wraps each rank.
+Words options_for_ranks(const CommandLine& line, const Placement& placement) {
+  const Words ours{"-n",        "--hosts",      "--hostfile", "--mpi",
+                   "--dry-run", "--keep-going", "--topology"};
+  Words words;
+  for (const auto& [name, value] : line.given()) {
+    if (contains(ours, name)) continue;
+    words.push_back(name);
+    if (!value) continue;
+    const bool bare_variable = name == "--set-env" && value->find('=') == std::string::npos;
+    words.push_back(bare_variable ? *value + "=" + placement.request.environment.at(*value)
+                                  : *value);
+  }
+  if (!placement.topology_file.empty()) {
+    words.insert(words.end(), {"--topology", std::filesystem::absolute(placement.topology_file)});
+  }
+  return words;
+}
+
 }  // namespace
 
 int run_command(std::span<const std::string> words) {
   RunOptions options;
   CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", summary);
   options.placement.add_options(line);
+  add_wire_up_options(line, options);
   add_supervision_options(line, options.supervision);
   line.section("Other");
   line.repeatable_option(
@@ -59,6 +96,7 @@ int run_command(std::span<const std::string> words) {
 
   options.command = line.parse(words);
   if (options.command.empty()) reject("no program to run; see 'rankbind --help'");
+  options.for_ranks = options_for_ranks(line, options.placement);
   return run(std::move(options));
 }
 

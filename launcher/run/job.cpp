@@ -25,7 +25,9 @@ class JobRun {
       : job_(job),
         supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
         output_(loop_, job.supervision.output, length(job.ranks),
-                [this](const std::string& what, int error) { on_write_error(what, error); }) {}
+                [this](const std::string& what, int error) { on_write_error(what, error); }),
+        wire_up_(loop_, job.wire_up, job.ranks, supervisor_.scratch(),
+                 [this](const WireUp::Fault& fault) { on_fault(fault); }) {}
 
   int run() {
     if (const auto timeout = job_.supervision.timeout) {
@@ -43,6 +45,9 @@ class JobRun {
     lingering.start(50ms, [this] { end_processes({SIGTERM}); });
     while (!supervisor_.empty()) loop_.turn();
 
+    if (const auto warning = wire_up_.closing_warning(job_.program.path); warning && !status_) {
+      output_.say("warning: " + *warning);
+    }
     output_.close();
     while (!output_.done() && !impatient_ && !supervisor_.abandoned()) loop_.turn();
     return status_.value_or(0);
@@ -75,7 +80,8 @@ class JobRun {
     child.environment = environment_of(rank, std::move(child.environment));
     child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
     if (!has_input(rank)) child.descriptors.push_back({no_input.get(), STDIN_FILENO});
-    const auto childs_ends = output_.connect(child, rank.rank);
+    const auto output_ends = output_.connect(child, rank.rank);
+    const Fd wire_end = wire_up_.connect(child, index_of(rank));
     bind_thread(rank);
     supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](Ending ending) {
       if (!at_terminal(rank) || ending.status() == 0) return on_exit(rank, ending);
@@ -84,7 +90,11 @@ class JobRun {
     });
   }
 
-  [[nodiscard]] bool has_input(const RankPlan& rank) const { return &rank == job_.ranks.data(); }
+  [[nodiscard]] int index_of(const RankPlan& rank) const {
+    return static_cast<int>(&rank - job_.ranks.data());
+  }
+
+  [[nodiscard]] bool has_input(const RankPlan& rank) const { return index_of(rank) == 0; }
 
   [[nodiscard]] bool at_terminal(const RankPlan& rank) const {
     return has_input(rank) && tcgetpgrp(STDIN_FILENO) >= 0;
@@ -97,6 +107,7 @@ class JobRun {
 
   void on_exit(const RankPlan& rank, Ending ending) {
     const int status = ending.status();
+    wire_up_.rank_ended(index_of(rank), status);
     if (status == 0) return;
     if (ending_) {
       // After a signal from the user, the status is still the program's own, if it had a say.
@@ -110,6 +121,10 @@ class JobRun {
     if (!job_.supervision.keep_going) return end(status, message);
     if (!status_) status_ = status;
     if (!message.empty()) output_.say(message);
+  }
+
+  void on_fault(const WireUp::Fault& fault) {
+    if (!ending_) end(fault.status, name_of(job_.ranks[fault.rank]) + " " + fault.what);
   }
 
   void on_signal(RelayedSignal signal) {
@@ -148,6 +163,7 @@ class JobRun {
   EventLoop loop_;
   Supervisor supervisor_;
   RankOutput output_;
+  WireUp wire_up_;
   Timer timeout_{loop_};
   Timer late_exit_{loop_};
   std::optional<int> status_;

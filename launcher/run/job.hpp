@@ -7,6 +7,7 @@
 
 #include "rankbind/plan.hpp"
 #include "run/rank_output.hpp"
+#include "wireup/wire_up.hpp"
 
 namespace rankbind {
 
@@ -29,6 +30,7 @@ struct Job {
   Supervision supervision;
   /// The program explains its own failures, so an exit status needs no message from us.
   bool explains_itself = false;
+  WireUpOptions wire_up;
 };
 
 /// Runs the ranks to their end, leaves nothing behind, and returns the job's exit status.

@@ -1,6 +1,7 @@
 #include "job/own_share.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "job/slurm.hpp"
 #include "plan/planner.hpp"
@@ -134,6 +135,34 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
         describe(visible), visible[0].gpu->id));
   }
   return own;
+}
+
+Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
+                   const CpuSet& own_cpus) {
+  const int each = request.ranks.value();
+  const int tasks_here = task.local_size.value_or(task.local_rank + 1);
+  const auto scaled = [&](int tasks) {
+    const auto ranks = static_cast<long long>(tasks) * each;
+    if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
+    return static_cast<int>(ranks);
+  };
+  request.pool = launchers_pool(task, request.environment, own_cpus).value_or(own_cpus);
+  request.first_rank = scaled(task.rank);
+  request.world_size = scaled(task.size.value_or(task.rank + 1));
+
+  const auto visible = visible_gpus(topology, request.environment).devices;
+  if (tasks_here > 1 && !visible.empty() &&
+      shown_own_gpus(topology, visible, task, request.environment)) {
+    const Request whole_task{.environment = request.environment};
+    request.pool = plan_own_share(topology, whole_task, task, own_cpus).plan.cpus;
+    return plan(topology, request);
+  }
+  const int first = scaled(task.local_rank);
+  request.ranks = scaled(tasks_here);
+  request.first_rank -= first;
+  Plan node = plan(topology, request);
+  node.ranks = {node.ranks.begin() + first, node.ranks.begin() + first + each};
+  return node;
 }
 
 }  // namespace rankbind

@@ -20,6 +20,11 @@ struct OwnShare {
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus);
 
+/// The plan for `request.ranks` ranks that one task of another launcher starts. They are numbered
+/// across all tasks, and the tasks on a node get disjoint shares. Pure.
+Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
+                   const CpuSet& own_cpus);
+
 /// Whether the GPUs that a rank sees were picked for it, and are not what every rank sees.
 bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                     const Membership& member, const Environment& environment,

@@ -45,6 +45,12 @@ bool is_task(const Environment& environment) {
   return environment.contains("SLURM_STEP_TASKS_PER_NODE") && step && *step < first_special_step;
 }
 
+int allocated_nodes(const Environment& environment) {
+  if (!environment.contains("SLURM_JOB_ID")) return 0;
+  const auto count = lookup(environment, "SLURM_JOB_NUM_NODES");
+  return parse_integer(count.value_or(value_of(environment, "SLURM_NNODES"))).value_or(0);
+}
+
 std::vector<int> expand_counts(std::string_view name, std::string_view list) {
   std::vector<int> counts;
   for (const auto entry : split(list, ',')) {
@@ -98,6 +104,19 @@ std::optional<CpuSet> step_cpus(const Environment& environment, int tasks) {
 IdSet step_gpus(const Environment& environment) {
   const std::string list = value_of(environment, "SLURM_STEP_GPUS");
   return list.find_first_not_of("0123456789,-") == std::string::npos ? IdSet::parse(list) : IdSet();
+}
+
+std::string first_host(std::string_view list) {
+  std::string host;
+  while (!list.empty() && list.front() != ',') {
+    const auto open = list.find_first_of("[,");
+    host += list.substr(0, open);
+    if (open == std::string_view::npos || list[open] == ',') break;
+    list.remove_prefix(open + 1);
+    host += list.substr(0, list.find_first_of("-,]"));
+    list.remove_prefix(std::min(list.find(']'), list.size() - 1) + 1);
+  }
+  return host;
 }
 
 }  // namespace rankbind::slurm

@@ -13,6 +13,9 @@ namespace rankbind::slurm {
 /// Whether srun started this as a task. Batch and salloc shells have SLURM_PROCID too.
 bool is_task(const Environment& environment);
 
+/// The nodes of the allocation that this process is in, or 0 outside one.
+int allocated_nodes(const Environment& environment);
+
 /// Expands a count for each node: "2(x3),1" is 2,2,2,1. Throws InputError if it is malformed.
 std::vector<int> expand_counts(std::string_view name, std::string_view list);
 
@@ -23,5 +26,8 @@ std::optional<CpuSet> step_cpus(const Environment& environment, int tasks);
 
 /// Slurm's node-wide numbers for the step's GPUs on this node. Empty if it does not say.
 IdSet step_gpus(const Environment& environment);
+
+/// The first host in a list such as "n[07-09,12],m1".
+std::string first_host(std::string_view list);
 
 }  // namespace rankbind::slurm

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <numeric>
 #include <utility>
 
@@ -87,6 +88,17 @@ std::string quote(std::string_view word) {
   constexpr std::size_t longest = 200;
   return fmt::format("'{}{}'", printable(word.substr(0, longest)),
                      word.size() > longest ? "..." : "");
+}
+
+std::string shell_quote(std::string_view word) {
+  const auto plain = [](unsigned char letter) {
+    return (letter < 0x80 && std::isalnum(letter) != 0) ||
+           std::string_view("%+,-./:=@_").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
 }
 
 std::string count_of(long long count, std::string_view noun) {

@@ -38,6 +38,9 @@ std::string printable(std::string_view text);
 /// A user's word for a message: printable, shortened if it is very long, and in single quotes.
 std::string quote(std::string_view word);
 
+/// A word as sh must be given it to take it as text.
+std::string shell_quote(std::string_view word);
+
 /// "1 core", "2 cores".
 std::string count_of(long long count, std::string_view noun);
 

@@ -14,7 +14,7 @@
 namespace rankbind {
 namespace {
 
-Topology choose_vendor(Hardware hardware) {
+Machine choose_vendor(Hardware hardware) {
   const auto weight = [](const auto& entry) {
     const std::vector<Gpu>& gpus = entry.second;
     const auto usable = [](const Gpu& gpu) { return gpu.mask_index.has_value(); };
@@ -23,10 +23,10 @@ Topology choose_vendor(Hardware hardware) {
   auto& [vendor, gpus] = *std::ranges::max_element(hardware.gpus, {}, weight);
   hardware.topology.vendor = vendor;
   hardware.topology.gpus = std::move(gpus);
-  return std::move(hardware.topology);
+  return {std::move(hardware.topology), std::move(hardware.tree)};
 }
 
-Topology discover_live(const Discovery& discovery) {
+Machine discover_live(const Discovery& discovery) {
   Hardware hardware = read_hardware();
   const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
   ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
@@ -45,33 +45,35 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
       quote(file.native()), what, (wanted - present).str(), present.str());
 }
 
-Topology trust_file(const Discovery& discovery) {
-  Topology topology = load_topology(discovery.file);
+Machine trust_file(const Discovery& discovery) {
+  Machine machine = choose_vendor(read_hardware(discovery.file));
+  Topology& topology = machine.topology;
   require_here(discovery.file, "CPUs", topology.allowed_cpus, kernel::online_cpus());
   require_here(discovery.file, "NUMA nodes", home_nodes(topology, topology.allowed_cpus),
                kernel::online_nodes());
   if (topology.vendor == Vendor::nvidia) add_mig_partitions(topology.gpus, discovery.environment);
-  return topology;
+  return machine;
 }
 
 }  // namespace
 
 Topology load_topology(const std::filesystem::path& file) {
-  return choose_vendor(read_hardware(file));
+  return choose_vendor(read_hardware(file)).topology;
 }
 
-Topology discover(const Discovery& discovery) {
-  Topology topology = discovery.file.empty() ? discover_live(discovery) : trust_file(discovery);
+Machine discover(const Discovery& discovery) {
+  Machine machine = discovery.file.empty() ? discover_live(discovery) : trust_file(discovery);
+  Topology& topology = machine.topology;
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
   add_ip_interfaces(topology);
-  return topology;
+  return machine;
 }
 
 Topology discover(const std::filesystem::path& file) {
   Discovery discovery{file, current_environment()};
   if (file.empty()) discovery.file = lookup(discovery.environment, topology_variable).value_or("");
-  return discover(discovery);
+  return discover(discovery).topology;
 }
 
 }  // namespace rankbind

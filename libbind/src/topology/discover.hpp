@@ -4,6 +4,7 @@
 
 #include "rankbind/plan.hpp"
 #include "rankbind/topology.hpp"
+#include "topology/hwloc_handle.hpp"
 
 namespace rankbind {
 
@@ -18,7 +19,13 @@ struct Discovery {
   bool needs_uuids = false;
 };
 
+struct Machine {
+  Topology topology;
+  /// What it was read from.
+  HwlocTree tree;
+};
+
 /// `discover`, for an environment other than this process's own.
-Topology discover(const Discovery& discovery);
+Machine discover(const Discovery& discovery);
 
 }  // namespace rankbind

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rankbind/topology.hpp"
+#include "topology/hwloc_handle.hpp"
 
 namespace rankbind {
 
@@ -12,6 +13,7 @@ struct Hardware {
   /// Complete but for `vendor` and `gpus`.
   Topology topology;
   std::map<Vendor, std::vector<Gpu>> gpus;
+  HwlocTree tree;
 };
 
 /// This machine.

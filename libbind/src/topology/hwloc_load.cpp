@@ -12,9 +12,7 @@ namespace {
 constexpr std::size_t largest_file = std::size_t{64} << 20;
 constexpr int newest_format = HWLOC_API_VERSION >> 16;
 
-using Tree = std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)>;
-
-Tree new_tree() {
+HwlocTree new_tree() {
   hwloc_topology_t tree = nullptr;
   if (hwloc_topology_init(&tree) != 0) throw_errno("cannot start hwloc");
   // A GPU's near cores matter even where a cpuset withholds them: they say which are next nearest.
@@ -24,37 +22,37 @@ Tree new_tree() {
   return {tree, hwloc_topology_destroy};
 }
 
-Hardware to_hardware(hwloc_topology_t tree) {
-  Hardware hardware;
-  read_processors(tree, hardware.topology);
-  read_memory(tree, hardware.topology);
-  read_devices(tree, hardware);
+Hardware to_hardware(const HwlocTree& tree) {
+  Hardware hardware{.tree = tree};
+  read_processors(tree.get(), hardware.topology);
+  read_memory(tree.get(), hardware.topology);
+  read_devices(tree.get(), hardware);
   return hardware;
 }
 
 }  // namespace
 
 Hardware read_hardware() {
-  const Tree tree = new_tree();
+  const HwlocTree tree = new_tree();
   // These back ends start GPU runtimes or probe X11 displays. sysfs has all that we need.
   for (const char* name : {"cuda", "nvml", "rsmi", "levelzero", "opencl", "gl", "pci"}) {
     hwloc_topology_set_components(tree.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, name);
   }
   if (hwloc_topology_load(tree.get()) != 0) throw_errno("hwloc cannot discover this machine");
-  return to_hardware(tree.get());
+  return to_hardware(tree);
 }
 
 Hardware read_hardware(const std::filesystem::path& file) {
   const std::string text = read_user_file(file, "topology file", largest_file);
   try {
     const std::string xml = normalise_topology_xml(text, newest_format);
-    const Tree tree = new_tree();
+    const HwlocTree tree = new_tree();
     const int size = static_cast<int>(xml.size() + 1);
     if (hwloc_topology_set_xmlbuffer(tree.get(), xml.c_str(), size) != 0 ||
         hwloc_topology_load(tree.get()) != 0) {
       reject("hwloc rejects it (HWLOC_XML_VERBOSE=1 shows why)");
     }
-    Hardware hardware = to_hardware(tree.get());
+    Hardware hardware = to_hardware(tree);
     if (hardware.topology.allowed_cpus.empty()) reject("it describes no usable CPU");
     return hardware;
   } catch (const InputError& error) {

@@ -39,6 +39,13 @@ IdSet to_id_set(hwloc_const_bitmap_t bitmap) {
   return set;
 }
 
+std::shared_ptr<hwloc_bitmap_s> to_hwloc_bitmap(const IdSet& set) {
+  std::shared_ptr<hwloc_bitmap_s> bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  if (!bitmap) throw std::bad_alloc();
+  for (const int id : set.ids()) hwloc_bitmap_set(bitmap.get(), id);
+  return bitmap;
+}
+
 std::vector<hwloc_obj_t> objects_of_type(hwloc_topology_t tree, hwloc_obj_type_t type) {
   std::vector<hwloc_obj_t> objects;
   for (hwloc_obj_t object = nullptr;

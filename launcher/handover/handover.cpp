@@ -1,0 +1,108 @@
+#include "handover/handover.hpp"
+
+#include <algorithm>
+
+#include "binding/kernel.hpp"
+#include "cli/messages.hpp"
+#include "handover/engines.hpp"
+#include "handover/escape.hpp"
+#include "job/slurm.hpp"
+#include "plan/planner.hpp"
+#include "run/program.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+#include "wireup/torch.hpp"
+
+namespace rankbind {
+namespace {
+
+/// A batch script on one node runs its ranks itself. A salloc shell may not be on any of the nodes.
+bool allocation_is_elsewhere(const Environment& environment) {
+  const auto nodes = slurm::allocated_nodes(environment);
+  return nodes > 1 || (nodes == 1 && !environment.contains("SLURMD_NODENAME"));
+}
+
+bool uses_mpirun(const RunOptions& options) {
+  return options.mpi == MpiMode::mpirun || !options.hosts.empty();
+}
+
+MpiFamily family_of(const RunOptions& options, const Environment& environment) {
+  if (options.mpi == MpiMode::pmix) return MpiFamily::open_mpi;
+  if (options.mpi == MpiMode::pmi) return MpiFamily::mpich;
+  // A program that is only on the other hosts is found there.
+  const auto program = search_path(options.command.front(), environment);
+  return program ? linked_mpi(*program) : MpiFamily::unknown;
+}
+
+/// The other nodes are taken to be like this one.
+int ranks_per_node(const RunOptions& options) {
+  Request request = options.placement.request;
+  request.ranks.reset();
+  request.pool = kernel::affinity();
+  return Planner(options.placement.discover().topology, request).ranks();
+}
+
+Hosts hosts_with_ranks(const RunOptions& options) {
+  const auto total = options.placement.request.ranks;
+  const Hosts hosts = options.hosts.empty() ? Hosts{{"localhost"}} : options.hosts;
+  const bool counted =
+      std::ranges::all_of(hosts, [](auto& host) { return host.ranks.has_value(); });
+  return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(options));
+}
+
+}  // namespace
+
+bool is_this_host(const Hosts& hosts) {
+  return hosts.size() == 1 && (hosts[0].name == "localhost" || hosts[0].name == host_name());
+}
+
+bool needs_handover(const RunOptions& options, bool is_rank) {
+  if (options.is_probe) return false;
+  if (uses_mpirun(options)) return options.mpi == MpiMode::mpirun || !is_this_host(options.hosts);
+  const Environment& environment = options.placement.request.environment;
+  return !is_rank && !slurm::is_task(environment) && allocation_is_elsewhere(environment);
+}
+
+int hand_over(const RunOptions& options) {
+  const Environment environment = current_environment();
+  const MpiFamily family = family_of(options, options.placement.request.environment);
+  Words for_ranks = options.for_ranks;
+  Engine engine;
+  if (uses_mpirun(options)) {
+    if (options.supervision.keep_going) reject("--keep-going does not work through mpirun");
+    const Hosts hosts = hosts_with_ranks(options);
+    engine = mpirun_engine(hosts, family, environment);
+    if (options.torch) {
+      // The port is free here, which is all that can be known.
+      Environment master = options.placement.request.environment;
+      const std::string first = hosts[0].name.substr(hosts[0].name.find('@') + 1);
+      master.emplace("MASTER_ADDR", first == "localhost" && hosts.size() > 1 ? host_name() : first);
+      master.emplace("MASTER_PORT", std::to_string(free_port()));
+      for (const std::string name : {"MASTER_ADDR", "MASTER_PORT"}) {
+        for_ranks.insert(for_ranks.end(), {"--set-env", name + "=" + master[name]});
+      }
+    }
+  } else {
+    engine = srun_engine(options, family, environment, [&] { return ranks_per_node(options); });
+  }
+  if (family == MpiFamily::unknown && engine.serves != MpiFamily::unknown &&
+      options.mpi != MpiMode::none) {
+    for_ranks.insert(for_ranks.end(),
+                     {"--wired-by", engine.serves == MpiFamily::mpich ? "pmi" : "pmix"});
+  }
+
+  Words command = std::move(engine.command);
+  command.push_back(own_executable());
+  for (auto& word : escape_words(for_ranks, options.command)) command.push_back(std::move(word));
+  Words quoted;
+  for (const auto& word : command) quoted.push_back(shell_quote(word));
+  if (options.dry_run) {
+    print(join(quoted, " ") + '\n');
+    return 0;
+  }
+  if (options.verbose) say(join(quoted, " "));
+  exec({find_program(command.front(), environment), command, environment});
+}
+
+}  // namespace rankbind

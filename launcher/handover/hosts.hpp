@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rankbind {
+
+struct Host {
+  std::string name;
+  std::optional<int> ranks;
+};
+
+using Hosts = std::vector<Host>;
+
+/// Reads "hostA:2,hostB". A host that is named again gets more ranks. Throws InputError.
+void add_hosts(Hosts& hosts, const std::string& list);
+
+/// Reads lines of "HOST", "HOST:N" or "HOST slots=N", with comments after "#". Throws InputError.
+void add_hostfile(Hosts& hosts, const std::string& path);
+
+/// Settles each host's ranks, and drops hosts that get none. With a `total`, hosts that have a
+/// count fill up in order, and the others share the rest evenly. Without one, they get `usual`
+/// each.
+Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual);
+
+}  // namespace rankbind

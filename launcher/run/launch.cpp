@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include "binding/kernel.hpp"
+#include "cli/messages.hpp"
+#include "cli/plan_text.hpp"
+#include "job/own_share.hpp"
+#include "run/run.hpp"
+#include "wireup/mpi_library.hpp"
+#include "wireup/tripwires.hpp"
+
+namespace rankbind {
+namespace {
+
+WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Membership>& task,
+                             std::size_t ranks) {
+  if (options.is_probe || options.mpi == MpiMode::none) return {};
+  WireUpOptions wire_up{{true}, {true}};
+  if (options.mpi == MpiMode::automatic && task && task->size.value_or(1) > 1) {
+    wire_up.pmix.refusal = wire_up.pmi.refusal = fmt::format(
+        "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
+        "start "
+        "every rank, as in 'srun --mpi=pmix --ntasks-per-node={} rankbind PROGRAM' (or say --mpi "
+        "pmix or pmi for a separate MPI job in each task)",
+        task->launcher, ranks);
+  } else if (options.mpi == MpiMode::pmix) {
+    wire_up.pmi = {ranks > 1, "speaks PMI-1, as MPICH does, and not PMIx: use --mpi pmi"};
+  } else if (options.mpi == MpiMode::pmi) {
+    wire_up.pmix = {ranks > 1, "speaks PMIx, as Open MPI does, and not PMI-1: use --mpi pmix"};
+  }
+  return wire_up;
+}
+
+}  // namespace
+
+int launch(const RunOptions& options, const std::optional<Membership>& task) {
+  const Placement& placement = options.placement;
+  const Machine machine = placement.discover();
+  Request request = placement.request;
+  request.pool = kernel::affinity();
+  Plan result = task ? plan_for_task(machine.topology, request, *task, *request.pool)
+                     : plan(machine.topology, request);
+  if (options.dry_run) print(plan_text(result));
+
+  Job job = make_job(options, std::move(result.ranks), task);
+  if (options.mpi == MpiMode::none && job.ranks.size() > 1 &&
+      linked_mpi(job.program.path) != MpiFamily::unknown) {
+    result.warnings.emplace_back(
+        "the program links MPI, and under --mpi none each rank is a job of size 1");
+  }
+  placement.enforce(result.warnings, job.ranks, true);
+  if (options.dry_run) return 0;
+
+  forget_outer_servers(job.program.environment);
+  job.wire_up = choose_wire_up(options, task, job.ranks.size());
+  job.wire_up.tree = machine.tree;
+  return run_job(job);
+}
+
+}  // namespace rankbind

@@ -1,0 +1,80 @@
+#include "binding/apply.hpp"
+#include "cli/messages.hpp"
+#include "cli/plan_text.hpp"
+#include "job/own_share.hpp"
+#include "plan/rank_environment.hpp"
+#include "run/run.hpp"
+#include "support/errors.hpp"
+#include "wireup/mpi_library.hpp"
+#include "wireup/tripwires.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Whether the outer launcher offers nothing that the program's MPI could join a job through.
+bool would_run_alone(const Child& program, const Membership& member) {
+  const auto has = [&](const char* name) { return program.environment.contains(name); };
+  const bool pmix = has("PMIX_RANK");
+  const bool pmi = has("PMI_FD") || has("PMI_PORT") || has("PMI_RANK");
+  switch (linked_mpi(program.path)) {
+    case MpiFamily::open_mpi: return !pmix;
+    // Under srun, an MPICH may have been built for PMIx.
+    case MpiFamily::mpich: return !pmi && (!pmix || member.launcher == "Open MPI");
+    default: return false;
+  }
+}
+
+void stop_the_other_mpi(Environment& environment, MpiMode served) {
+  if (served == MpiMode::pmi) {
+    stop_open_mpi(environment, "this_is_Open_MPI_so_use_--mpi_pmix");
+  } else if (!environment.contains("PMI_FD")) {
+    stop_mpich(environment, "this_is_MPICH_so_use_--mpi_pmi");
+  }
+}
+
+}  // namespace
+
+int wrap(const RunOptions& options, const Membership& member) {
+  if (options.mpi == MpiMode::pmix || options.mpi == MpiMode::pmi ||
+      options.supervision.keep_going) {
+    reject("{} is up to {}, which started this rank; add -n to start ranks from here",
+           options.supervision.keep_going ? "--keep-going" : "--mpi", member.launcher);
+  }
+  const Placement& placement = options.placement;
+  auto [share, warnings] =
+      plan_own_share(placement.discover().topology, placement.request, member, kernel::affinity());
+  Job job = make_job(options, {std::move(share)}, member);
+  const RankPlan& rank = job.ranks.front();
+  Environment& environment = job.program.environment;
+
+  const bool speaks_for_node = member.local_rank == 0 || placement.strict;
+  const bool has_peers = member.size.value_or(1) > 1;
+  if (!speaks_for_node) {
+    warnings.clear();
+  } else if (has_peers && would_run_alone(job.program, member)) {
+    warnings.push_back(fmt::format(
+        "{} offers no server for the program's MPI, so each rank may be a job of size 1; use that "
+        "MPI's own mpirun, or srun --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH)",
+        member.launcher));
+  }
+  for (const auto& warning : rank.warnings) {
+    warnings.push_back(fmt::format("rank {} on {}: {}", rank.rank, host_name(), warning));
+  }
+  placement.enforce(warnings, job.ranks, speaks_for_node);
+  if (options.dry_run) {
+    print(fmt::format("rank {} on {}: {}\n", rank.rank, host_name(), rank_summary(rank)));
+    return 0;
+  }
+  if (options.wired_by && has_peers) stop_the_other_mpi(environment, *options.wired_by);
+
+  // Tags, files and time limits need a process that stays.
+  if (job.supervision != Supervision{}) return run_job(job);
+
+  bind_thread(rank);
+  environment = environment_of(rank, std::move(environment));
+  environment[std::string(launcher_pid_variable)] =
+      std::to_string(member.starter ? member.starter->pid : 0);
+  exec(job.program);
+}
+
+}  // namespace rankbind

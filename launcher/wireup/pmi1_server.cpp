@@ -1,0 +1,86 @@
+#include "wireup/pmi1_server.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "support/errors.hpp"
+
+namespace rankbind {
+
+Pmi1Server::Pmi1Server(EventLoop& loop, int ranks, Handlers handlers)
+    : loop_(loop),
+      handlers_(std::move(handlers)),
+      protocol_(ranks, fmt::format("rankbind_{}", getpid())),
+      clients_(ranks),
+      number_(open("/dev/null", O_RDONLY | O_CLOEXEC)) {
+  if (!number_) throw_errno("cannot open /dev/null");
+}
+
+// MPICH unlinks its shared memory only once every rank has mapped it, which a failed job never
+// does.
+Pmi1Server::~Pmi1Server() {
+  for (const auto& [key, value] : protocol_.values()) {
+    for (const std::string_view stem : {"/dev/shm/mpich_shar_tmp", "/tmp/mpich_shar_tmp"}) {
+      const bool is_segment = value.starts_with(stem) && value.find('/', stem.size()) == value.npos;
+      if (key.starts_with("sharedFilename") && is_segment) unlink(value.c_str());
+    }
+  }
+}
+
+Fd Pmi1Server::connect(Child& child, int rank) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_errno("cannot make a socket");
+  }
+  Fd childs_end(ends[1]);
+  clients_[rank].socket.reset(ends[0]);
+  loop_.on_readable(ends[0], [this, rank] { read(rank); });
+  child.descriptors.push_back({childs_end.get(), number_.get()});
+  child.environment["PMI_FD"] = std::to_string(number_.get());
+  child.environment["PMI_RANK"] = std::to_string(rank);
+  child.environment["PMI_SIZE"] = std::to_string(clients_.size());
+  return childs_end;
+}
+
+void Pmi1Server::read(int rank) {
+  Client& client = clients_[rank];
+  if (!client.socket) return;
+  std::array<char, 4096> buffer;
+  const ssize_t count = recv(client.socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (count < 0 && errno == EAGAIN) return;
+  if (count <= 0) return hang_up(rank);
+  client.unread.append(buffer.data(), static_cast<std::size_t>(count));
+  try {
+    for (std::size_t end = 0; (end = client.unread.find('\n')) != std::string::npos;) {
+      serve(rank, std::string_view(client.unread).substr(0, end));
+      client.unread.erase(0, end + 1);
+    }
+    if (client.unread.size() > Pmi1Protocol::longest_line) {
+      reject("a line is longer than the limit of {} bytes", Pmi1Protocol::longest_line);
+    }
+  } catch (const InputError& error) {
+    handlers_.on_error(rank, error.what());
+    hang_up(rank);
+  }
+}
+
+void Pmi1Server::serve(int rank, std::string_view line) {
+  const auto [replies, event] = protocol_.handle(rank, line);
+  if (event) handlers_.on_event(*event);
+  for (const auto& [target, text] : replies) {
+    // A client reads each answer before it asks again, so there is room unless it has died.
+    const ssize_t sent =
+        send(clients_[target].socket.get(), text.data(), text.size(), MSG_DONTWAIT);
+    if (sent != std::ssize(text)) hang_up(target);
+  }
+}
+
+void Pmi1Server::hang_up(int rank) {
+  loop_.forget(clients_[rank].socket.get());
+  clients_[rank].socket.reset();
+}
+
+}  // namespace rankbind

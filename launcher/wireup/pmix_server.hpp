@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "rankbind/plan.hpp"
+#include "supervise/event_loop.hpp"
+#include "topology/hwloc_handle.hpp"
+#include "wireup/mpi_event.hpp"
+
+namespace rankbind {
+
+/// Serves PMIx to Open MPI, through libpmix. A process can have only one, and it is never shut
+/// down: that takes longer than a short job, and all its files are in the job's scratch directory.
+class PmixServer {
+ public:
+  /// Throws Error if libpmix is missing or will not start. `on_event` is called from the loop.
+  PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const HwlocTree& tree,
+             const std::string& scratch, std::function<void(const MpiEvent&)> on_event);
+
+  /// Adds the variables by which the rank finds the server.
+  void connect(Environment& environment, int rank) const;
+
+  /// Handles whatever the ranks have sent.
+  void read();
+
+ private:
+  std::string job_name_;
+  Environment open_mpi_settings_;
+  std::function<void(const MpiEvent&)> on_event_;
+  Fd events_;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,62 @@
+#include "wireup/torch.hpp"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "job/slurm.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Tasks that cannot ask each other derive the port from a number that they share. It lies below
+/// the range from which the kernel hands out ports.
+int port_from(unsigned number) { return static_cast<int>(20000 + number % 12000); }
+
+}  // namespace
+
+int free_port() {
+  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (!probe || bind(probe.get(), generic, size) != 0 ||
+      getsockname(probe.get(), generic, &size) != 0) {
+    throw_errno("cannot find a free port");
+  }
+  return ntohs(address.sin_port);
+}
+
+void set_torch_master(Environment& environment, const std::optional<Membership>& outer) {
+  if (environment.contains("MASTER_ADDR") && environment.contains("MASTER_PORT")) return;
+  const auto number = [&](const char* name) {
+    return parse_integer<unsigned>(lookup(environment, name).value_or("")).value_or(0);
+  };
+  std::string host = "127.0.0.1";
+  int port = 0;
+  if (!outer || outer->size == 1) {
+    port = free_port();
+  } else if (outer->kind == LauncherKind::slurm && environment.contains("SLURM_STEP_NODELIST")) {
+    host = slurm::first_host(environment["SLURM_STEP_NODELIST"]);
+    port = port_from(number("SLURM_JOB_ID") * 101 + number("SLURM_STEP_ID"));
+  } else if (outer->size && outer->size == outer->local_size && outer->starter) {
+    port = port_from(outer->starter->pid);
+  } else {
+    reject("--torch under {} needs MASTER_ADDR and MASTER_PORT: pass them with -x",
+           outer->launcher);
+  }
+  environment.emplace("MASTER_ADDR", host);
+  environment.emplace("MASTER_PORT", std::to_string(port));
+}
+
+void set_torch_ranks(RankPlan& rank) {
+  rank.env["RANK"] = rank.env.at("RANKBIND_RANK");
+  rank.env["LOCAL_RANK"] = rank.env.at("RANKBIND_LOCAL_RANK");
+  rank.env["WORLD_SIZE"] = rank.env.at("RANKBIND_SIZE");
+  rank.env["LOCAL_WORLD_SIZE"] = rank.env.at("RANKBIND_LOCAL_SIZE");
+}
+
+}  // namespace rankbind

@@ -1,0 +1,83 @@
+#include "wireup/wire_up.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/messages.hpp"
+#include "support/lists.hpp"
+#include "wireup/mpi_library.hpp"
+#include "wireup/tripwires.hpp"
+
+namespace rankbind {
+
+WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
+               const std::string& scratch, std::function<void(const Fault&)> on_fault)
+    : options_(options), on_fault_(std::move(on_fault)), stages_(ranks.size(), Stage::outside) {
+  if (options.pmi.offered) {
+    const auto on_error = [this](int rank, const std::string& why) {
+      on_fault_({rank, exit_status::internal, "made a PMI request that cannot be served: " + why});
+    };
+    pmi_.emplace(loop, length(ranks),
+                 Pmi1Server::Handlers{[this](const auto& event) { on_event(event, options_.pmi); },
+                                      on_error});
+  }
+  if (!options.pmix.offered) return;
+  try {
+    pmix_.emplace(loop, ranks, options.tree, scratch,
+                  [this](const auto& event) { on_event(event, options_.pmix); });
+  } catch (const Error& error) {
+    // Most programs are not Open MPI's, and should run regardless.
+    pmix_failure_ = error.what();
+    warn({"Open MPI programs cannot start, as there is no PMIx server: " + pmix_failure_});
+  }
+}
+
+Fd WireUp::connect(Child& child, int rank) {
+  if (pmix_) pmix_->connect(child.environment, rank);
+  if (!pmix_failure_.empty()) stop_open_mpi(child.environment, "use_--mpi_mpirun");
+  return pmi_ ? pmi_->connect(child, rank) : Fd();
+}
+
+void WireUp::on_event(const MpiEvent& event, const Service& service) {
+  if (event.rank < 0 || event.rank >= length(stages_)) return;
+  switch (event.kind) {
+    case MpiEvent::Kind::init:
+      if (!service.refusal.empty())
+        on_fault_({event.rank, exit_status::bad_input, service.refusal});
+      stages_[event.rank] = Stage::in_mpi;
+      any_joined_ = true;
+      return check_for_absentee();
+    case MpiEvent::Kind::finalize: stages_[event.rank] = Stage::finalized; return;
+    case MpiEvent::Kind::abort:
+      // An exit status has 8 bits, and 256 must not pass for success.
+      const int status = event.code != 0 && (event.code & 0xff) == 0 ? 1 : event.code & 0xff;
+      on_fault_({event.rank, status, fmt::format("called MPI_Abort with code {}", event.code)});
+  }
+}
+
+void WireUp::rank_ended(int rank, int status) {
+  if (pmi_) pmi_->read(rank);
+  if (pmix_) pmix_->read();
+  if (stages_[rank] == Stage::in_mpi && status == 0) {
+    on_fault_({rank, 1, "exited without calling MPI_Finalize"});
+  }
+  if (stages_[rank] != Stage::outside || absentee_) return;
+  absentee_ = rank;
+  if (status == 0) check_for_absentee();
+}
+
+void WireUp::check_for_absentee() {
+  if (absentee_ && any_joined_) {
+    on_fault_({*absentee_, 1, "exited without calling MPI_Init, in which other ranks wait for it"});
+  }
+}
+
+std::optional<std::string> WireUp::closing_warning(const std::string& program) const {
+  if (any_joined_ || (!pmi_ && !pmix_) || stages_.size() == 1 ||
+      linked_mpi(program) == MpiFamily::unknown) {
+    return std::nullopt;
+  }
+  return "the program links MPI, but no rank joined the job; if it called MPI_Init, each rank ran "
+         "alone: use --mpi mpirun";
+}
+
+}  // namespace rankbind

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "wireup/pmi1_server.hpp"
+#include "wireup/pmix_server.hpp"
+
+namespace rankbind {
+
+/// What to do about one protocol.
+struct Service {
+  bool offered = false;
+  /// If not empty, a rank that uses the protocol ends the job with this reason. Were the protocol
+  /// simply absent, each rank would silently become a job of size 1.
+  std::string refusal;
+};
+
+struct WireUpOptions {
+  Service pmix;
+  Service pmi;
+  /// The machine, for PMIx.
+  HwlocTree tree;
+};
+
+/// Joins a node's ranks into one MPI job, and notices when one of them leaves the others waiting.
+class WireUp {
+ public:
+  /// A reason to end the job. `what` follows the rank's name.
+  struct Fault {
+    int rank = 0;
+    int status = 0;
+    std::string what;
+  };
+
+  /// Ranks are counted by their place in `ranks`.
+  WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
+         const std::string& scratch, std::function<void(const Fault&)> on_fault);
+
+  /// Tells the child how to reach us. Close the result once the child has started.
+  [[nodiscard]] Fd connect(Child& child, int rank);
+
+  void rank_ended(int rank, int status);
+
+  /// A warning, if the program links MPI and yet no rank ever came to us.
+  [[nodiscard]] std::optional<std::string> closing_warning(const std::string& program) const;
+
+ private:
+  enum class Stage { outside, in_mpi, finalized };
+
+  void on_event(const MpiEvent& event, const Service& service);
+  void check_for_absentee();
+
+  const WireUpOptions& options_;
+  std::function<void(const Fault&)> on_fault_;
+  std::optional<Pmi1Server> pmi_;
+  std::optional<PmixServer> pmix_;
+  std::vector<Stage> stages_;
+  bool any_joined_ = false;
+  /// A rank that ended without joining.
+  std::optional<int> absentee_;
+  std::string pmix_failure_;
+};
+
+}  // namespace rankbind
