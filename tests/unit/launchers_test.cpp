@@ -92,9 +92,22 @@ TEST(Launchers, TheInnermostWins) {
   EXPECT_EQ(inner({parent_with({}, "slurmstepd")}), "Slurm");
 }
 
+TEST(Launchers, AJobScriptsOwnLocalRankDoesNotHideTorchrun) {
+  const Environment script = srun(0, 1) + Environment{{"RANK", "0"}, {"LOCAL_RANK", "0"}};
+  const auto member = find_membership(script + Environment{{"LOCAL_WORLD_SIZE", "2"}},
+                                      {parent_with(script), parent_with({}, "slurmstepd")});
+  EXPECT_EQ(member.value().launcher, "torchrun");
+}
+
+TEST(Slurm, NamesTheFirstHostOfAList) {
+  EXPECT_EQ(slurm::first_host("r[2-3]n[07-09,12],m1"), "r2n07");
+  EXPECT_EQ(slurm::first_host("a,b[1-2]"), "a");
+}
+
 TEST(Launchers, ARankThatRankbindWrappedBelongsToRankbind) {
-  const Environment environment =
-      open_mpi(1, 2) + Environment{{"RANKBIND_LOCAL_RANK", "1"}, {"RANKBIND_LAUNCHER_PID", "10"}};
+  const Environment environment = open_mpi(1, 2) + Environment{{"RANKBIND_LOCAL_RANK", "1"},
+                                                               {"RANKBIND_LAUNCHER_PID", "10"},
+                                                               {"RANKBIND_PLAN", "{}"}};
   EXPECT_EQ(find_membership(environment, {parent_with({})}).value().launcher, "rankbind");
   EXPECT_EQ(find_membership(environment, {parent_with({}, "mpirun", 11), parent_with({})})
                 .value()
@@ -146,7 +159,49 @@ TEST(OwnShare, RanksThatAllInheritOneGpuDivideItsCores) {
   Ancestor told = parent_with({});
   told.arguments = {"mpirun", "-x", "CUDA_VISIBLE_DEVICES=0"};
   EXPECT_EQ(share_of(open_mpi(1, 2) + mask, told).plan.cpus.str(), "14-15");
-  EXPECT_THAT(share_of(open_mpi(1, 2) + mask).plan.warnings, ElementsAre(HasSubstr("--gpus 0")));
+  EXPECT_THAT(share_of(open_mpi(1, 2) + mask).plan.warnings,
+              ElementsAre(HasSubstr("may share their cores")));
+}
+
+TEST(OwnShare, OwnMasksThatFollowNoUsualOrderAreNeverSilentlyGivenOneShare) {
+  for (const std::string map :
+       {"1212", "33", "33221100", "32103210", "01230123", "00112233", "3210"}) {
+    CpuSet taken;
+    bool collided = false;
+    bool warned = false;
+    for (int rank = 0; rank < std::ssize(map); ++rank) {
+      const Environment mask{{"CUDA_VISIBLE_DEVICES", map.substr(rank, 1)}};
+      const RankPlan plan = share_of(open_mpi(rank, static_cast<int>(map.size())) + mask).plan;
+      collided |= taken.intersects(plan.cpus);
+      warned |= !plan.warnings.empty();
+      taken |= plan.cpus;
+    }
+    EXPECT_TRUE(warned || !collided) << map;
+    EXPECT_FALSE(warned && (map == "01230123" || map == "3210")) << map;
+  }
+}
+
+TEST(OwnShare, AMaskOfSeveralGpusIsARanksOwnOnlyIfTheUserSaysSo) {
+  const Environment environment = open_mpi(1, 2) + Environment{{"CUDA_VISIBLE_DEVICES", "2,3"}};
+  EXPECT_THAT(share_of(environment).common_warnings, ElementsAre(HasSubstr("--gpus-per-rank 2")));
+  const auto member = find_membership(environment, {parent_with({})}).value();
+  const Request request{.gpus_per_rank = 2, .environment = environment};
+  EXPECT_EQ(plan_own_share(four_gpus(), request, member, {0}).plan.cpus.str(), "0-3,6-7");
+}
+
+TEST(OwnShare, OpenMpisCpuSetLimitsThePool) {
+  const Environment limited = open_mpi(0, 1) + Environment{{"OMPI_MCA_hwloc_base_cpu_set", "1,13"}};
+  EXPECT_EQ(share_of(limited).plan.cpus.str(), "13");
+}
+
+TEST(OwnShare, TasksThatLaunchRanksGetDisjointSharesAndGlobalNumbers) {
+  const Environment environment =
+      srun(1, 2) + Environment{{"SLURM_PROCID", "3"}, {"SLURM_STEP_NUM_TASKS", "4"}};
+  const Plan result = plan_for_task(four_gpus(), {.ranks = 2, .environment = environment},
+                                    find_membership(environment, {}).value(), CpuSet::range(0, 15));
+  EXPECT_THAT(cpus_of(result), ElementsAre("6-7", "0-3"));
+  EXPECT_EQ(result.ranks[1].rank, 7);
+  EXPECT_EQ(result.ranks[1].env.at("RANKBIND_SIZE"), "8");
 }
 
 TEST(OwnShare, UnderTorchrunEveryGpuStaysVisible) {

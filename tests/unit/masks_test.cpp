@@ -130,10 +130,22 @@ TEST(RocmMask, SlurmsCopiesOfOneListDoNotStack) {
       Ids{2});
 }
 
+TEST(LevelZeroMask, IsNotReadAgainstAFileThatCountsOtherwise) {
+  Topology machine = four_gpus(Vendor::intel);
+  machine.gpus[2].pci = machine.gpus[1].pci;
+  const Environment cards{{"ZE_AFFINITY_MASK", "1"}, {"ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"}};
+  EXPECT_THAT([&] { shown(machine, cards); }, Rejects("counts cards"));
+}
+
 TEST(LevelZeroMask, HasNoOrderAndMayNameTiles) {
   const Topology machine = four_gpus(Vendor::intel);
   expect_readings(machine, "ZE_AFFINITY_MASK",
-                  {{"", {0, 1, 2, 3}}, {"3,1,3", {1, 3}}, {"9,2", {2}}, {"1.0,1.1", {1, 1}}});
+                  {{"", {0, 1, 2, 3}},
+                   {"3,1,3", {1, 3}},
+                   {"9,2", {2}},
+                   {"1.0,1.1", {1, 1}},
+                   {"1.9", {}},
+                   {"1.0,1", {1}}});
   const Plan tiles = plan(machine, {.environment = {{"ZE_AFFINITY_MASK", "1.0,1.1"}}});
   EXPECT_THAT(tiles.ranks.at(1).env,
               AllOf(Contains(Pair("ZE_AFFINITY_MASK", "1.1")),

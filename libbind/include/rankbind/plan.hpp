@@ -76,8 +76,6 @@ struct Request {
   /// In a job of several nodes, the global number of local rank 0 and the number of all ranks.
   int first_rank = 0;
   std::optional<int> world_size;
-
-  bool operator==(const Request&) const = default;
 };
 
 struct PlannedGpu {

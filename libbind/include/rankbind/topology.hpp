@@ -51,6 +51,8 @@ struct Gpu {
   std::string model;
   /// The N of /dev/nvidiaN, by which Slurm counts NVIDIA GPUs.
   std::optional<int> minor;
+  /// More than 1 for an Intel card whose tiles are not listed as GPUs of their own.
+  int tiles = 1;
   Locality locality;
   /// MB/s of the direct links (NVLink, XGMI, Xe Link) to other GPUs, by their id.
   std::map<int, std::uint64_t> links;

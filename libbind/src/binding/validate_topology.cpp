@@ -93,6 +93,13 @@ Check check_memory(const Topology& topology, const Team& team, const Observation
           use_rankbind};
 }
 
+bool names_active_port(const Nic& nic, std::string_view entry) {
+  const auto colon = entry.find(':');
+  if (colon == std::string_view::npos) return true;
+  return nic.kind == NicKind::rdma &&
+         contains(nic.active_ports, parse_integer(entry.substr(colon + 1)));
+}
+
 Check check_network(const Topology& topology, const Team& team, const Observation& seen) {
   const Nics candidates = candidate_nics(topology, {}).nics;
   const auto setting = lookup(seen.environment, ucx_variable);
@@ -116,6 +123,8 @@ Check check_network(const Topology& topology, const Team& team, const Observatio
     const auto nic = std::ranges::find(topology.nics, entry.substr(0, entry.find(':')), &Nic::name);
     if (nic == topology.nics.end()) {
       check.cause = fmt::format("this node has no device {}", quote(entry));
+    } else if (!nic->active_ports.empty() && !names_active_port(*nic, entry)) {
+      check.cause = fmt::format("{} is not an active port", quote(entry));
     } else if (contains(nearest, &*nic)) {
       any_nearest = true;
     } else if (nic->kind != NicKind::ethernet) {

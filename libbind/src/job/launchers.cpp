@@ -58,6 +58,7 @@ bool is_rank_of(const Launcher& launcher, const Environment& environment) {
     case Kind::torchrun:
       return environment.contains("TORCHELASTIC_RUN_ID") ||
              (environment.contains("RANK") && environment.contains("LOCAL_WORLD_SIZE"));
+    case Kind::rankbind: return environment.contains("RANKBIND_PLAN");
     default: return true;
   }
 }
@@ -77,10 +78,14 @@ std::optional<int> read_count(const Environment& environment, std::string_view n
 int depth_of(const Launcher& launcher, const Environment& environment,
              const std::vector<Ancestor>& ancestors) {
   const auto same_rank = [&](const Ancestor& ancestor) {
-    const auto same = [&](std::string_view name) {
-      return lookup(ancestor.environment, name) == lookup(environment, name);
+    // A job script may export a variable or two of the same name and value, but not all.
+    const auto same = [&](std::string_view names) {
+      return std::ranges::all_of(split(names, '|'), [&](std::string_view name) {
+        return lookup(ancestor.environment, name) == lookup(environment, name);
+      });
     };
-    return same(launcher.local_rank) && (launcher.kind != Kind::slurm || same("SLURM_STEP_ID"));
+    return is_rank_of(launcher, ancestor.environment) && same(launcher.local_rank) &&
+           same(launcher.local_size) && (launcher.kind != Kind::slurm || same("SLURM_STEP_ID"));
   };
   return static_cast<int>(std::ranges::find_if_not(ancestors, same_rank) - ancestors.begin());
 }

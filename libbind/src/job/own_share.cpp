@@ -16,15 +16,39 @@ namespace {
 
 using Gpus = std::vector<const Gpu*>;
 
+/// The CPUs that Open MPI's --cpu-set allows. It counts allowed cores, or threads, in hwloc's
+/// order.
+CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
+                        const Environment& environment) {
+  auto list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_set");
+  if (!list) list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_list");
+  const auto& words = member.starter->arguments;  // Version 5 has it nowhere else.
+  for (std::size_t i = 1; !list && i + 1 < words.size(); ++i) {
+    if (words[i] == "--cpu-set" || words[i] == "--cpu-list") list = words[i + 1];
+  }
+  if (!list) return topology.cpus;
+
+  const bool threads = environment.contains("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus") ||
+                       contains(words, "--use-hwthread-cpus");
+  const auto units =
+      CpuLayout(topology).units(topology.allowed_cpus, threads ? Grain::thread : Grain::core);
+  CpuSet cpus;
+  for (const int place : IdSet::parse(*list).ids()) {
+    if (place < length(units)) cpus |= units[place].cpus;
+  }
+  return cpus;
+}
+
 /// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
-std::optional<CpuSet> launchers_pool(const Membership& member, const Environment& environment,
-                                     const CpuSet& own_cpus) {
+std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
+                                     const Environment& environment, const CpuSet& own_cpus) {
   if (member.kind == LauncherKind::slurm) {
     // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
     return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
   }
   if (!member.starter || member.starter->cpus.empty()) return std::nullopt;
-  return member.starter->cpus;
+  if (member.launcher != "Open MPI") return member.starter->cpus;
+  return member.starter->cpus & open_mpi_cpu_set(topology, member, environment);
 }
 
 /// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
@@ -59,17 +83,38 @@ Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible, con
   return std::ranges::all_of(visible, is_busy) ? busy : all;
 }
 
-Seat find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
-               Mapping mapping) {
+struct SeatGuess {
+  Seat seat;
+  /// Whether the rank's GPU is the one that a usual mapping of ranks to GPUs would give it.
+  bool usual = true;
+};
+
+SeatGuess find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
+                    Mapping mapping) {
   // Nothing says how the ranks are spread over one GPU's partitions.
-  if (!visible[0].part.empty()) return {std::move(busy), ranks, rank};
+  if (!visible[0].part.empty()) return {{std::move(busy), ranks, rank}};
   const int teams = std::max(length(busy) / length(visible), 1);
   const int each = (ranks - 1) / teams + 1;
   const auto team = (std::ranges::find(busy, visible[0].gpu) - busy.begin()) / length(visible);
-  const bool fits_cyclic = team == rank % teams;
-  const bool fits_block = team == rank / each;
+  // Sites whose GPU 0 is on the last socket count backwards.
+  const auto fits = [&](int place) {
+    return team == place || (ranks >= teams && team == teams - 1 - place);
+  };
+  const bool fits_cyclic = fits(rank % teams);
+  const bool fits_block = fits(rank / each);
+  const bool certain = each == 1 || fits_cyclic != fits_block || rank / teams == rank % each;
+  const bool forward = team == (mapping == Mapping::cyclic ? rank % teams : rank / each);
   const bool cyclic = fits_cyclic == fits_block ? mapping == Mapping::cyclic : fits_cyclic;
-  return {std::move(busy), each, cyclic ? rank / teams : rank % each};
+  return {{std::move(busy), each, cyclic ? rank / teams : rank % each},
+          (fits_cyclic || fits_block) && (certain || forward)};
+}
+
+/// A mask that was set below the launcher may be one for all ranks, or each rank's own.
+bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visible,
+                       const Membership& member, const Request& request) {
+  return member.kind == LauncherKind::mpi &&
+         length(visible) * request.ranks.value_or(1) <= length(topology.gpus) &&
+         !mask_is_common(topology, member, request.environment);
 }
 
 }  // namespace
@@ -85,7 +130,7 @@ bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus) {
   std::vector<std::string> warnings;
-  const auto pool = launchers_pool(member, request.environment, own_cpus);
+  const auto pool = launchers_pool(topology, member, request.environment, own_cpus);
   request.pool = pool.value_or(own_cpus);
   if (!pool && !own_cpus.includes(topology.allowed_cpus)) {
     warnings.push_back(fmt::format(
@@ -113,26 +158,31 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
   warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
 
   const auto visible = visible_gpus(topology, request.environment).devices;
-  Gpus busy;
-  if (planner.ranks() > 1 && !visible.empty() && request.gpus.empty() &&
-      shown_own_gpus(topology, visible, member, request.environment, request.gpus_per_rank)) {
-    busy = busy_gpus(topology, visible, step_gpus(member, request.environment));
+  const int rank = member.local_rank;
+  if (planner.ranks() == 1 || visible.empty() || !request.gpus.empty() ||
+      topology.gpus.size() == 1) {
+    return {planner.one_rank(rank), warnings};
   }
-  if (busy.size() < 2) {
-    return {planner.one_rank(member.local_rank), warnings};
+  if (!shown_own_gpus(topology, visible, member, request.environment, request.gpus_per_rank)) {
+    if (could_be_own_gpus(topology, visible, member, request)) {
+      warnings.push_back(fmt::format(
+          "the mask for {} is taken to be every rank's, and is divided among them; if each rank "
+          "has its own, add --gpus-per-rank {}",
+          describe(visible), visible.size()));
+    }
+    return {planner.one_rank(rank), warnings};
   }
 
-  const bool suspect = member.kind == LauncherKind::mpi && visible[0].gpu == busy[0] &&
-                       member.local_rank > 0 && planner.ranks() <= length(busy);
-  OwnShare own{
-      planner.one_rank(member.local_rank, find_seat(std::move(busy), visible, member.local_rank,
-                                                    planner.ranks(), request.mapping)),
-      warnings};
-  if (suspect) {
+  const IdSet step = step_gpus(member, request.environment);
+  const auto [seat, usual] = find_seat(busy_gpus(topology, visible, step), visible, rank,
+                                       planner.ranks(), request.mapping);
+  OwnShare own{planner.one_rank(rank, seat), warnings};
+  // Slurm gives two tasks one GPU only if there are too few.
+  if (!usual && (step.empty() || seat.ranks_per_gpu > 1)) {
     own.plan.warnings.push_back(fmt::format(
-        "it is shown only {0} and takes that GPU's whole share; if other ranks have the same GPU, "
-        "say so with --gpus {1}",
-        describe(visible), visible[0].gpu->id));
+        "it is shown only {} and cannot see which other ranks are, so it may share their cores; to "
+        "be sure, leave the mask to rankbind and give the GPUs in rank order with --gpus",
+        describe(visible)));
   }
   return own;
 }
@@ -146,7 +196,7 @@ Plan plan_for_task(const Topology& topology, Request request, const Membership& 
     if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
     return static_cast<int>(ranks);
   };
-  request.pool = launchers_pool(task, request.environment, own_cpus).value_or(own_cpus);
+  request.pool = launchers_pool(topology, task, request.environment, own_cpus).value_or(own_cpus);
   request.first_rank = scaled(task.rank);
   request.world_size = scaled(task.size.value_or(task.rank + 1));
 

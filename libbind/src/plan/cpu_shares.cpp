@@ -197,6 +197,19 @@ CpuSet CpuDealer::everything_near(const CpuSet& near) const {
   return by_distance.empty() ? pool_ : by_distance.begin()->second & pool_;
 }
 
+CpuSet CpuDealer::trim(const CpuSet& share, int cores) const {
+  const auto units = layout_.units(share, Grain::core);
+  if (length(units) < cores) {
+    reject(
+        "{} for each rank cannot fit: with every GPU taken to be busy, a rank's share is {} (CPUs "
+        "{})",
+        count_of(cores, "core"), count_of(length(units), "core"), share.str());
+  }
+  CpuSet kept;
+  for (int core = 0; core < cores; ++core) kept |= units[core].cpus;
+  return kept;
+}
+
 void CpuDealer::resize(std::vector<CpuSet>& shares, const std::vector<Claim>& claims,
                        int cores) const {
   if (const int have = layout_.cores_of(pool_).size(); have / length(shares) < cores) {

@@ -30,6 +30,10 @@ class CpuDealer {
   /// Throws InputError if the pool is too small.
   void resize(std::vector<CpuSet>& shares, const std::vector<Claim>& claims, int cores) const;
 
+  /// The first `cores` cores of a share that cannot grow, since the cores around it are other
+  /// launches' or ranks'. Throws InputError if it has fewer.
+  [[nodiscard]] CpuSet trim(const CpuSet& share, int cores) const;
+
  private:
   const Topology& topology_;
   const CpuLayout& layout_;

@@ -61,12 +61,19 @@ class MaskReader {
       const auto dot = entry.find('.');
       const Gpu* gpu = with_index(parse_integer(entry.substr(0, dot)));
       const bool tile = dot != std::string_view::npos;
-      if (gpu != nullptr && (!tile || (counts_cards && parse_integer(entry.substr(dot + 1))))) {
+      const int number = tile ? parse_integer(entry.substr(dot + 1)).value_or(-1) : 0;
+      // A file made without Level Zero does not say how many tiles a card has.
+      if (gpu != nullptr &&
+          (!tile || (counts_cards && number >= 0 && number < std::max(gpu->tiles, 2)))) {
         append_unique(result_.devices, Device{gpu, std::string(tile ? entry : "")});
       } else if (result_.fault.empty()) {
         result_.fault = fmt::format("in {}, {} is not a valid GPU ID", setting(), quote(entry));
       }
     }
+    const auto named = result_.devices;
+    std::erase_if(result_.devices, [&](const Device& device) {
+      return !device.part.empty() && contains(named, Device{device.gpu, ""});
+    });
     std::ranges::stable_sort(result_.devices, {},
                              [](const Device& device) { return device.gpu->mask_index; });
     return finish();
@@ -186,7 +193,16 @@ VisibleGpus visible_to_level_zero(const Gpus& gpus, const Environment& environme
   const auto name = traits(Vendor::intel).mask;
   const auto mask = lookup(environment, name).value_or("");
   if (trim(mask).empty()) return unmasked(gpus);
-  return MaskReader(name, mask, gpus).read_as_level_zero(!lists_tiles(gpus));
+  const bool has_tiles = lists_tiles(gpus);
+  const bool has_cards = std::ranges::any_of(gpus, [](const Gpu* gpu) { return gpu->tiles > 1; });
+  const auto hierarchy = lookup(environment, "ZE_FLAT_DEVICE_HIERARCHY");
+  if (hierarchy && (hierarchy == "COMPOSITE" ? has_tiles : has_cards)) {
+    reject(
+        "under ZE_FLAT_DEVICE_HIERARCHY={}, {} counts {}, but the topology file lists {}; save "
+        "the file under the same setting",
+        printable(*hierarchy), name, has_tiles ? "cards" : "tiles", has_tiles ? "tiles" : "cards");
+  }
+  return MaskReader(name, mask, gpus).read_as_level_zero(!has_tiles);
 }
 
 }  // namespace

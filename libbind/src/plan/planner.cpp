@@ -183,9 +183,7 @@ RankPlan Planner::one_rank(int local_rank, const Seat& seat) const {
     own.shares_cpu |= share.shares_cpu;
   }
   if (request_.cores_per_rank) {
-    std::vector cpus{own.cpus};
-    CpuDealer(topology_, layout_, own.cpus).resize(cpus, {own.claim}, *request_.cores_per_rank);
-    own.cpus = cpus[0];
+    own.cpus = CpuDealer(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
   }
   return describe_rank(local_rank, own, mask_showing(topology_, devices_));
 }

@@ -53,9 +53,9 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
   } else {
     rank.reasons.push_back(fmt::format("{}, the nearest free by NUMA distance", cores));
     rank.warnings.push_back(
-        fmt::format("the job owns {} of the CPUs near {} ({}), so it runs on "
-                    "farther ones; ask the scheduler for those CPUs",
-                    near.intersects(pool_) ? "too few" : "none", describe(share.team), near.str()));
+        fmt::format("{} of the CPUs near {} ({}) are in the pool ({}), so it runs on farther ones",
+                    near.intersects(pool_) ? "too few" : "none", describe(share.team), near.str(),
+                    pool_.str()));
   }
   if (share.shares_core) {
     rank.warnings.emplace_back(share.shares_cpu
@@ -67,7 +67,10 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
 void Planner::add_memory(RankPlan& rank, const Share& share) const {
   const auto [nodes, forbidden] = choose_memory(topology_, share.cpus);
   rank.numa_nodes = nodes;
-  if (!forbidden.empty()) {
+  if (nodes.empty()) {
+    rank.warnings.emplace_back(
+        "the job may use no node of ordinary memory, so memory is not bound");
+  } else if (!forbidden.empty()) {
     rank.warnings.push_back(
         fmt::format("NUMA node {} of its CPUs has no memory that the job may use, so its memory is "
                     "farther away",

@@ -105,6 +105,15 @@ void set_rank_variables(RankPlan& rank, int local_size, const Request& request) 
   }
 }
 
+RankPlan inherited_plan(const Environment& environment) {
+  RankPlan rank = decode_rank(lookup(environment, plan_variable).value_or(""));
+  for (const auto& [name, value] : environment) {
+    if (name.starts_with("RANKBIND_")) rank.env.emplace(name, value);
+  }
+  rank.warnings.clear();  // They have been given.
+  return rank;
+}
+
 Environment environment_of(const RankPlan& rank, Environment inherited) {
   for (const auto& name : rank.unset) inherited.erase(name);
   for (const auto& [name, value] : rank.env) inherited[name] = value;

@@ -23,6 +23,9 @@ void set_network_variables(RankPlan& rank, const Topology& topology, const Nics&
 /// Adds the rank's thread count, its numbers, and its plan for `check`. This comes last.
 void set_rank_variables(RankPlan& rank, int local_size, const Request& request);
 
+/// The plan that an outer rankbind gave this rank. Throws InputError if there is none.
+RankPlan inherited_plan(const Environment& environment);
+
 /// `inherited`, as the rank will have it.
 Environment environment_of(const RankPlan& rank, Environment inherited);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <numeric>
 
 #include "support/lists.hpp"
 
@@ -71,20 +70,19 @@ void deal_cpus(const Topology& topology, const CpuLayout& layout, const Request&
   std::vector<Claim> claims;
   for (const Share* share : shares) claims.push_back(share->claim);
 
+  const bool per_gpu = request.cores == CoreMode::per_gpu && !shares[0]->team.empty();
   std::vector<CpuSet> cpus;
   if (request.cores == CoreMode::shared) {
     for (const Claim& claim : claims) cpus.push_back(dealer.everything_near(claim.near));
-  } else if (request.cores == CoreMode::per_gpu && !shares[0]->team.empty()) {
+  } else if (per_gpu) {
     cpus = deal_per_gpu(topology, layout, dealer, shares);
   } else {
     cpus = dealer.deal(claims);
   }
-  if (request.cores_per_rank) {
-    // To reach for idle cores would defeat per-gpu: they belong to other launches.
-    const bool own_only = request.cores == CoreMode::per_gpu;
-    const CpuSet own = std::accumulate(cpus.begin(), cpus.end(), CpuSet(), std::bit_or());
-    CpuDealer(topology, layout, own_only ? own : pool)
-        .resize(cpus, claims, *request.cores_per_rank);
+  if (request.cores_per_rank && per_gpu) {
+    for (CpuSet& share : cpus) share = dealer.trim(share, *request.cores_per_rank);
+  } else if (request.cores_per_rank) {
+    dealer.resize(cpus, claims, *request.cores_per_rank);
   }
   for (int i = 0; i < length(shares); ++i) shares[i]->cpus = std::move(cpus[i]);
 }

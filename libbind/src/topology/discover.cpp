@@ -26,16 +26,6 @@ Machine choose_vendor(Hardware hardware) {
   return {std::move(hardware.topology), std::move(hardware.tree)};
 }
 
-Machine discover_live(const Discovery& discovery) {
-  Hardware hardware = read_hardware();
-  const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
-  ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
-  ask_amd_driver(hardware.gpus[Vendor::amd], query);
-  ask_intel_driver(hardware.gpus[Vendor::intel], query);
-  read_nic_state(hardware.topology.nics);
-  return choose_vendor(std::move(hardware));
-}
-
 void require_here(const std::filesystem::path& file, const char* what, const IdSet& wanted,
                   const IdSet& present) {
   if (present.includes(wanted)) return;
@@ -43,6 +33,20 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
       "topology file {} has {} {}, which this machine lacks (it has {}); "
       "'rankbind plan' can show another machine, but ranks cannot run on it",
       quote(file.native()), what, (wanted - present).str(), present.str());
+}
+
+Machine discover_live(const Discovery& discovery) {
+  Hardware hardware = read_hardware();
+  // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
+  if (const auto file = lookup(discovery.environment, "HWLOC_XMLFILE")) {
+    require_here("HWLOC_XMLFILE=" + *file, "CPUs", hardware.topology.cpus, kernel::online_cpus());
+  }
+  const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
+  ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
+  ask_amd_driver(hardware.gpus[Vendor::amd], query);
+  ask_intel_driver(hardware.gpus[Vendor::intel], query);
+  read_nic_state(hardware.topology.nics);
+  return choose_vendor(std::move(hardware));
 }
 
 Machine trust_file(const Discovery& discovery) {

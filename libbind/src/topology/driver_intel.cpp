@@ -40,7 +40,9 @@ void ask_intel_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
     const auto render = names_starting(device + "/drm", "renderD");
     if (render.empty()) continue;
     const bool usable = may_open(fmt::format("{}/dev/dri/{}", query.root, render.front()));
-    for (std::size_t left = cards ? 1 : count_tiles(device); left > 0; --left) {
+    const int tiles = static_cast<int>(count_tiles(device));
+    gpu.tiles = cards ? tiles : 1;
+    for (int left = cards ? 1 : tiles; left > 0; --left) {
       gpu.mask_index = usable ? std::optional(index++) : std::nullopt;
       known.push_back(gpu);
     }

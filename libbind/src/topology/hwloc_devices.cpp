@@ -96,6 +96,8 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
       Gpu& logical = named.emplace_back(gpu);
       logical.id = *id;
       logical.uuid = uuid_of(child, vendor);
+      if (vendor.vendor == Vendor::intel)
+        logical.tiles = std::max(length(named_children(child)), 1);
       if (auto model = info(child, "GPUModel"); !model.empty()) logical.model = std::move(model);
     }
     if (named.size() == count) unnamed.push_back(std::move(gpu));
