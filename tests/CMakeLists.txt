@@ -11,6 +11,11 @@ foreach(name probe forbid_mempolicy)
   add_executable(${name} programs/${name}.c)
 endforeach()
 
+# The tests compile this with each MPI. Here it is only checked, and made known to clang-tidy.
+find_package(MPI REQUIRED COMPONENTS C)
+add_library(mpi_hello OBJECT programs/mpi_hello.c)
+target_link_libraries(mpi_hello PRIVATE MPI::MPI_C)
+
 add_library(nvml_stand_in SHARED stand_ins/nvml.cpp)
 target_include_directories(nvml_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src)
 set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1

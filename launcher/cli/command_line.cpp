@@ -106,7 +106,7 @@ Words CommandLine::parse(std::span<const std::string> words) {
   while (next != words.end() && next->size() > 1 && next->starts_with('-')) {
     std::string word = *next++;
     if (word == "--") break;
-    if (word == "-np") word = "-n";
+    if (word == "-np" || word.starts_with("-np=")) word.erase(2, 1);
     const CLI::Option& option = parser_->find(word);
     const auto& long_names = option.get_lnames();
     const auto name = long_names.empty() ? word.substr(0, 2) : "--" + long_names.front();
@@ -116,7 +116,7 @@ Words CommandLine::parse(std::span<const std::string> words) {
     options.push_back(word.substr(0, end));
     if (option.get_expected_min() == 0) {
       if (end < word.size()) reject("{} takes no value", name);
-      given_.push_back({name, std::nullopt});
+      given_.push_back({name, std::nullopt, option.get_group()});
       continue;
     }
     if (end == word.size() && next == words.end()) {
@@ -128,7 +128,7 @@ Words CommandLine::parse(std::span<const std::string> words) {
         std::ranges::count(given_, name, &Given::name) > 0) {
       reject("{} is given twice", name);
     }
-    given_.push_back({name, options.back()});
+    given_.push_back({name, options.back(), option.get_group()});
   }
   try {
     parser_->app.parse(Words(options.rbegin(), options.rend()));

@@ -42,6 +42,7 @@ class CommandLine {
   struct Given {
     std::string name;
     std::optional<std::string> value;
+    std::string section;
   };
   [[nodiscard]] const std::vector<Given>& given() const { return given_; }
 

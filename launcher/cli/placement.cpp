@@ -72,10 +72,21 @@ void Placement::add_options(CommandLine& line) {
   line.flag("--strict", "stop if a binding is degraded or unavailable", strict);
 }
 
+bool Placement::any_given(const CommandLine& line) {
+  return std::ranges::any_of(line.given(), [](const CommandLine::Given& option) {
+    return option.section == "Placement" && option.name != "--topology" &&
+           option.name != "--strict";
+  });
+}
+
 void Placement::bind_to(const std::string& list) {
   Resources& resources = request.bind_to;
   if (!std::exchange(bind_to_given_, true)) resources = {false, false, false};
   for (const auto& word : parse_list(list)) {
+    if (word == "core" || word == "socket" || word == "numa") {
+      reject("{} is mpirun's word; say 'cpu', and see --cores for how cores are divided",
+             quote(word));
+    }
     find_choice(word, {"cpu", "memory", "network", "all", "none"});
     resources.cpu |= word == "cpu" || word == "all";
     resources.memory |= word == "memory" || word == "all";

@@ -16,6 +16,8 @@ class Placement {
   /// Only --topology.
   void add_machine_options(CommandLine& line);
   void add_options(CommandLine& line);
+  /// Whether the parsed line has an option that says where ranks go.
+  static bool any_given(const CommandLine& line);
 
   /// This machine, for binding.
   [[nodiscard]] Machine discover() const;

@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "binding/validate.hpp"
 #include "cli/messages.hpp"
 #include "cli/placement.hpp"
 #include "cli/table.hpp"
 #include "commands/commands.hpp"
+#include "plan/gpu_mask.hpp"
 #include "plan/plan_json.hpp"
 #include "plan/rank_environment.hpp"
 #include "run/program.hpp"
@@ -39,7 +42,15 @@ std::string report_text(const Report& report) {
 Report check_this_process(const Placement& placement) {
   const Observation seen = observe();
   if (const auto planned = lookup(seen.environment, plan_variable)) {
-    return validate(decode_rank(*planned), seen);
+    const RankPlan plan = decode_rank(*planned);
+    Report report = validate(plan, seen);
+    // The plan may have no GPU only because the mask that it inherited is broken.
+    const auto is_set = [&](const auto& name) { return seen.environment.contains(name); };
+    if (plan.gpus.empty() && std::ranges::any_of(mask_variables(), is_set)) {
+      const Check mask = validate(placement.discover().topology, seen, std::nullopt).gpu;
+      if (mask.status == Status::fail) report.gpu = mask;
+    }
+    return report;
   }
   return validate(placement.discover().topology, seen, own_membership(seen.environment));
 }
@@ -59,9 +70,8 @@ int check_command(std::span<const std::string> words) {
   line.flag("--json", "print one line of JSON for each rank", json);
   line.parse_options(words);
 
-  Request plain;
-  plain.environment = placement.request.environment;
-  if (placement.request != plain) {
+  if (Placement::any_given(line)) {
+    options.places = true;
     options.command = {own_executable(), "check"};
     if (json) options.command.emplace_back("--json");
     if (placement.strict) options.command.emplace_back("--strict");

@@ -63,7 +63,7 @@ Words options_for_ranks(const CommandLine& line, const Placement& placement) {
   const Words ours{"-n",        "--hosts",      "--hostfile", "--mpi",
                    "--dry-run", "--keep-going", "--topology"};
   Words words;
-  for (const auto& [name, value] : line.given()) {
+  for (const auto& [name, value, section] : line.given()) {
     if (contains(ours, name)) continue;
     words.push_back(name);
     if (!value) continue;
@@ -96,6 +96,7 @@ int run_command(std::span<const std::string> words) {
 
   options.command = line.parse(words);
   if (options.command.empty()) reject("no program to run; see 'rankbind --help'");
+  options.places = Placement::any_given(line);
   options.for_ranks = options_for_ranks(line, options.placement);
   return run(std::move(options));
 }

@@ -27,11 +27,9 @@ bool uses_mpirun(const RunOptions& options) {
   return options.mpi == MpiMode::mpirun || !options.hosts.empty();
 }
 
-MpiFamily family_of(const RunOptions& options, const Environment& environment) {
-  if (options.mpi == MpiMode::pmix) return MpiFamily::open_mpi;
-  if (options.mpi == MpiMode::pmi) return MpiFamily::mpich;
+MpiFamily linked_family(const RunOptions& options) {
   // A program that is only on the other hosts is found there.
-  const auto program = search_path(options.command.front(), environment);
+  const auto program = search_path(options.command.front(), options.placement.request.environment);
   return program ? linked_mpi(*program) : MpiFamily::unknown;
 }
 
@@ -66,7 +64,10 @@ bool needs_handover(const RunOptions& options, bool is_rank) {
 
 int hand_over(const RunOptions& options) {
   const Environment environment = current_environment();
-  const MpiFamily family = family_of(options, options.placement.request.environment);
+  const MpiFamily linked = linked_family(options);
+  const MpiFamily family = options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
+                           : options.mpi == MpiMode::pmi ? MpiFamily::mpich
+                                                         : linked;
   Words for_ranks = options.for_ranks;
   Engine engine;
   if (uses_mpirun(options)) {
@@ -86,7 +87,7 @@ int hand_over(const RunOptions& options) {
   } else {
     engine = srun_engine(options, family, environment, [&] { return ranks_per_node(options); });
   }
-  if (family == MpiFamily::unknown && engine.serves != MpiFamily::unknown &&
+  if (linked == MpiFamily::unknown && engine.serves != MpiFamily::unknown &&
       options.mpi != MpiMode::none) {
     for_ranks.insert(for_ranks.end(),
                      {"--wired-by", engine.serves == MpiFamily::mpich ? "pmi" : "pmix"});

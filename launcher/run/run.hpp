@@ -15,6 +15,8 @@ inline Words choices(MpiMode /*tag*/) { return {"auto", "pmix", "pmi", "mpirun",
 
 struct RunOptions {
   Placement placement;
+  /// Whether the user gave any placement option.
+  bool places = false;
   Supervision supervision;
   /// The program and its arguments.
   Words command;

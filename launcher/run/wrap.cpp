@@ -24,6 +24,20 @@ bool would_run_alone(const Child& program, const Membership& member) {
   }
 }
 
+OwnShare find_share(const RunOptions& options, const Membership& member) {
+  const Placement& placement = options.placement;
+  if (member.kind != LauncherKind::rankbind) {
+    return plan_own_share(placement.discover().topology, placement.request, member,
+                          kernel::affinity());
+  }
+  if (options.places) {
+    reject(
+        "an outer rankbind has placed this rank; give it the placement options, or add -n to "
+        "divide this rank's share");
+  }
+  return {inherited_plan(placement.request.environment), {}};
+}
+
 void stop_the_other_mpi(Environment& environment, MpiMode served) {
   if (served == MpiMode::pmi) {
     stop_open_mpi(environment, "this_is_Open_MPI_so_use_--mpi_pmix");
@@ -41,8 +55,7 @@ int wrap(const RunOptions& options, const Membership& member) {
            options.supervision.keep_going ? "--keep-going" : "--mpi", member.launcher);
   }
   const Placement& placement = options.placement;
-  auto [share, warnings] =
-      plan_own_share(placement.discover().topology, placement.request, member, kernel::affinity());
+  auto [share, warnings] = find_share(options, member);
   Job job = make_job(options, {std::move(share)}, member);
   const RankPlan& rank = job.ranks.front();
   Environment& environment = job.program.environment;

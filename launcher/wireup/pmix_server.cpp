@@ -158,8 +158,9 @@ void register_job(const std::string& name, std::span<const RankPlan> ranks,
 
 Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string& scratch) {
   Environment settings;
-  // Without this, each rank of Open MPI 4 silently starts as a job of its own.
-  settings["OMPI_MCA_schizo"] = "^orte";
+  // Open MPI 4's other guesses at its launcher ("orte", and "slurm" in a batch script) conclude
+  // that there is none, and each rank silently starts as a job of its own.
+  settings["OMPI_MCA_schizo"] = "ompi";
   settings["OMPI_MCA_orte_bound_at_launch"] = "1";
   // Omni-Path's PSM2 wants one key for the job.
   std::random_device random;

@@ -15,11 +15,14 @@ void stop_open_mpi(Environment& environment, std::string_view advice) {
   environment["OMPI_MCA_pml"] = fmt::format("rankbind_says_{}", advice);
 }
 
-// It reports an answer to its first request that it does not understand.
+// Once it has been greeted, it reports an answer that it does not understand.
 void stop_mpich(Environment& environment, std::string_view advice) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) throw_errno("cannot make a socket");
-  write_all(ends[0], fmt::format("cmd=rankbind_says_{}\n", advice));
+  write_all(ends[0], fmt::format("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n"
+                                 "cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024\n"
+                                 "cmd=rankbind_says_{}\n",
+                                 advice));
   shutdown(ends[0], SHUT_WR);
   environment["PMI_FD"] = std::to_string(ends[1]);
 }

@@ -14,6 +14,22 @@ def vm():
         yield rig
 
 
+@pytest.fixture(scope="session")
+def two_hosts():
+    need(os.geteuid() == 0 and len(CPUS) >= 2, "root, for namespaces, and two CPUs")
+    need_programs("ip", "mpirun.openmpi", "mpiexec.hydra")
+    with Rig("two-hosts") as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    need(os.geteuid() == 0 and len(CPUS) >= 2, "root, for namespaces, and two CPUs")
+    need_programs("ip", "slurmctld", "slurmd", "srun", "munged")
+    with Rig("two-node-slurm") as rig:
+        yield rig
+
+
 @pytest.fixture
 def xml(tmp_path):
     def write(text):

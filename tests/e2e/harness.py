@@ -33,7 +33,7 @@ def need(condition, reason):
 
 def need_programs(*names):
     for name in names:
-        need(shutil.which(name, path=ENVIRONMENT["PATH"]), f"{name} (scripts/setup ci)")
+        need(shutil.which(str(name), path=ENVIRONMENT["PATH"]), f"{name} (scripts/setup ci)")
 
 
 @dataclass

@@ -35,6 +35,8 @@ def assert_refused(result, words):
         ("--cores-per-rank 2", "cannot fit"),
         ("--nics ib*", "no NIC matches 'ib*'"),
         ("--bind-to none --bind-to cpu", "'none' cannot be combined"),
+        ("--bind-to core", "say 'cpu'"),
+        ("--cores per-gpu --cores-per-rank 2", "a rank's share is 1 core"),
         ("-x =1", "neither VAR=value"),
         ("--timeout soon", "'soon' is not a time"),
         ("--slurm", "--slurm needs a task that srun started"),

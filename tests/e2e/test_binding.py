@@ -5,7 +5,7 @@ from harness import CPUS, memory_of, need_programs, rankbind, run
 
 
 def test_ranks_get_their_binding_and_their_numbers(two_gpus):
-    probes = rankbind("--topology", two_gpus, "-x", "GREETING=a b", "probe", "-n", "").probes()
+    probes = rankbind("--topology", two_gpus, "-x", "TEST_GREETING=a b", "probe", "-n", "").probes()
     for rank, probe in enumerate(probes):
         assert probe["cpus"] == str(CPUS[rank])
         assert memory_of(probe) == ("prefer:0", [0])
@@ -15,7 +15,7 @@ def test_ranks_get_their_binding_and_their_numbers(two_gpus):
             assert env[name] == str(rank)
         assert env["RANKBIND_SIZE"] == env["RANKBIND_LOCAL_SIZE"] == env["RRUN_NRANKS"] == "2"
         assert env["UCX_NET_DEVICES"].startswith(f"mlx5_{rank}:1,")
-        assert (env["GREETING"], env["OMP_NUM_THREADS"]) == ("a b", "1")
+        assert (env["TEST_GREETING"], env["OMP_NUM_THREADS"]) == ("a b", "1")
     assert len(probes) == 2
 
 
@@ -100,3 +100,23 @@ def test_under_seccomp_memory_is_unavailable_and_the_rest_is_bound(two_gpus):
     assert statuses == {"gpu": "pass", "cpu": "pass", "memory": "unavailable", "network": "pass"}
     assert run(*launch, "--strict", "true").status == 1
     assert run(*launch, "--strict", "--bind-to", "cpu", "true").status == 0
+
+
+def test_a_rank_that_is_wrapped_again_keeps_its_share(two_gpus):
+    twice = ["--topology", two_gpus, "-g", "1", "-n", "2", "rankbind"]
+    assert [probe["cpus"] for probe in rankbind(*twice, "probe").probes()] == [
+        str(c) for c in CPUS[:2]
+    ]
+    result = rankbind(*twice, "--no-smt", "probe")
+    assert result.status == 2 and "an outer rankbind has placed this rank" in result.err
+
+
+def test_check_launches_probes_even_for_an_option_at_its_default(two_gpus):
+    lines = rankbind("check", "--json", "--map", "cyclic", "--topology", two_gpus).ok().lines()
+    assert [line["against"] for line in lines] == ["plan", "plan"]
+
+
+def test_check_fails_a_mask_that_hides_every_gpu_by_mistake(two_gpus):
+    env = {"CUDA_VISIBLE_DEVICES": "9"}
+    result = rankbind("check", "-np=1", "--json", "--topology", two_gpus, env=env)
+    assert (result.status, result.statuses()["gpu"]) == (1, "fail")

@@ -80,6 +80,7 @@ def test_check_passes_every_rank(vm):
         ("numactl -N 3 -m 4", ["memory"]),
         ("numactl -N 0 -m 3", ["cpu"]),
         ("", ["cpu", "memory"]),
+        ("UCX_NET_DEVICES=rxe0:7 numactl -N 3", ["network"]),
         ("UCX_NET_DEVICES=rxe2:1 numactl -N 3", ["network"]),
     ],
 )

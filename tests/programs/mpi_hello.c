@@ -1,7 +1,38 @@
-/* An MPI program for the tests. With an argument, rank 1 misbehaves in that way. */
+/* An MPI program for the tests. Its argument names something more for it to do. */
+#define _GNU_SOURCE
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+static void print_cpus(void) {
+  cpu_set_t cpus;
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  printf("cpus");
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus)) printf(" %d", cpu);
+  }
+  printf("\n");
+}
+
+/* Open MPI knows this only from the locality that the launcher gave it. */
+static void print_core_mates(void) {
+#ifdef OPEN_MPI
+  MPI_Comm core;
+  int mates = 0;
+  MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_CORE, 0, MPI_INFO_NULL, &core);
+  MPI_Comm_size(core, &mates);
+  printf("core mates %d\n", mates);
+#endif
+}
+
+static void broadcast_64_mebibytes(void) {
+  const int size = 64 << 20;
+  char* data = calloc(size, 1);
+  MPI_Bcast(data, size, MPI_CHAR, 0, MPI_COMM_WORLD);
+  free(data);
+}
 
 int main(int count, char** arguments) {
   int rank = 0;
@@ -9,10 +40,13 @@ int main(int count, char** arguments) {
   MPI_Init(&count, &arguments);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (count > 1 && rank == 1) {
-    if (strcmp(arguments[1], "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
-    if (strcmp(arguments[1], "no-finalize") == 0) return 0;
-  }
+  const char* task = count > 1 ? arguments[1] : "";
+  if (rank == 1 && strcmp(task, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
+  if (rank == 1 && strcmp(task, "no-finalize") == 0) return 0;
+  if (strcmp(task, "cpus") == 0) print_cpus();
+  if (strcmp(task, "core-mates") == 0) print_core_mates();
+  if (strcmp(task, "bulk") == 0) broadcast_64_mebibytes();
+
   int sum = 0;
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 

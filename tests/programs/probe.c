@@ -1,4 +1,4 @@
-/* Prints one line of JSON: this process's binding as /proc reports it, and its environment.
+/* Prints one line of JSON: this process's binding as /proc reports it, and some variables.
  * It shares no code with rankbind. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +28,17 @@ static void print_rest_of_line(const char* path, const char* prefix) {
   if (file != NULL) fclose(file);
 }
 
+/* mpirun and srun tear long lines, so only these are printed. */
+static int is_wanted(const char* entry) {
+  static const char* const prefixes[] = {"RANK",    "RRUN_",         "LOCAL_",  "WORLD_",
+                                         "MASTER_", "CUDA_V",        "UCX_NET", "OMP_NUM",
+                                         "PMI_FD",  "SLURM_STEP_ID", "TEST_"};
+  for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; ++i) {
+    if (strstr(entry, prefixes[i]) == entry) return strstr(entry, "RANKBIND_PLAN=") != entry;
+  }
+  return 0;
+}
+
 int main(int count, char** arguments) {
   static char buffer[1 << 20];
   setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
@@ -53,9 +64,12 @@ int main(int count, char** arguments) {
     print_text(arguments[i], strlen(arguments[i]));
   }
   printf("], \"env\": {");
+  const char* separator = "";
   for (char** entry = environ; *entry != NULL; ++entry) {
     const size_t name = strcspn(*entry, "=");
-    if (entry != environ) printf(", ");
+    if (!is_wanted(*entry)) continue;
+    printf("%s", separator);
+    separator = ", ";
     print_text(*entry, name);
     printf(": ");
     print_text(*entry + name + 1, strlen(*entry + name + 1));
