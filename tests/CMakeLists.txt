@@ -7,8 +7,12 @@ target_link_libraries(unit_tests PRIVATE rankbind_core GTest::gmock_main rapidch
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
 add_test(NAME unit COMMAND unit_tests)
 
-foreach(name probe forbid_mempolicy)
-  add_executable(${name} programs/${name}.c)
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
+list(FILTER sources EXCLUDE REGEX mpi_hello)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
 
 # The tests compile this with each MPI. Here it is only checked, and made known to clang-tidy.
@@ -16,7 +20,12 @@ find_package(MPI REQUIRED COMPONENTS C)
 add_library(mpi_hello OBJECT programs/mpi_hello.c)
 target_link_libraries(mpi_hello PRIVATE MPI::MPI_C)
 
-add_library(nvml_stand_in SHARED stand_ins/nvml.cpp)
-target_include_directories(nvml_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src)
-set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
-  CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
+# stand_ins/NAME.cpp takes the place of a driver's libNAME.so.1.
+file(GLOB sources CONFIGURE_DEPENDS stand_ins/*.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_library(${name}_stand_in SHARED ${source})
+  target_include_directories(${name}_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src)
+  set_target_properties(${name}_stand_in PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
+    CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
+endforeach()
