@@ -3,6 +3,7 @@ project(rankbind VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Binds each rank to its GPU's nearest cores, memory and NICs, and proves it")
 
 option(RANKBIND_TESTS "Build the tests" OFF)
+option(RANKBIND_PYTHON "Build the Python module" OFF)
 option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -15,6 +16,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Dependencies may come from modules or conda.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
@@ -33,7 +35,12 @@ pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
 
 add_subdirectory(libbind)
 add_subdirectory(launcher)
+add_subdirectory(packaging)
+if(RANKBIND_PYTHON)
+  add_subdirectory(libbind/python)
+endif()
 if(RANKBIND_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(docs/examples)
 endif()

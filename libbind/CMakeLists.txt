@@ -1,8 +1,22 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 
-# The program and the tests link this, so they may use the headers in src/.
-add_library(rankbind_core STATIC ${sources})
-target_include_directories(rankbind_core PUBLIC include src)
-target_link_libraries(rankbind_core
+add_library(rankbind_objects OBJECT ${sources})
+target_include_directories(rankbind_objects PUBLIC include src)
+target_link_libraries(rankbind_objects
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE PkgConfig::hwloc PkgConfig::numa EXPAT::EXPAT)
+
+# The program, the Python module and the tests link this, so they may use the headers in src/.
+add_library(rankbind_core STATIC)
+target_link_libraries(rankbind_core PUBLIC rankbind_objects)
+
+add_library(rankbind_library SHARED)
+add_library(rankbind::rankbind ALIAS rankbind_library)
+target_link_libraries(rankbind_library PRIVATE rankbind_objects)
+target_include_directories(rankbind_library INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(rankbind_library INTERFACE cxx_std_20)
+target_link_options(rankbind_library PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(rankbind_library PROPERTIES OUTPUT_NAME rankbind EXPORT_NAME rankbind
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -14,6 +14,7 @@ foreach(source ${sources})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
+target_link_libraries(c_api PRIVATE rankbind::rankbind)
 
 # The tests compile this with each MPI. Here it is only checked, and made known to clang-tidy.
 find_package(MPI REQUIRED COMPONENTS C)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <filesystem>
@@ -50,13 +51,38 @@ MpiFamily family_for_srun(MpiFamily family, const Environment& environment) {
   return mpich || !srun_has_pmix() ? MpiFamily::mpich : MpiFamily::open_mpi;
 }
 
+/// SLURM_MPI_TYPE stands, unless it is a common plug-in that may not suit an MPI that we know.
+bool site_has_chosen(MpiFamily family, const Environment& environment) {
+  const auto type = lookup(environment, "SLURM_MPI_TYPE");
+  if (!type || family == MpiFamily::unknown) return type.has_value();
+  return type != "none" && !type->starts_with(family == MpiFamily::mpich ? "pmix" : "pmi2");
+}
+
+/// Fits `each` tasks into the CPUs that the allocation has on a node, which it sized for other
+/// tasks.
+void fit_to_cpus(Words& words, int each, const Environment& environment) {
+  constexpr std::string_view name = "SLURM_JOB_CPUS_PER_NODE";
+  const auto counts = slurm::expand_counts(name, lookup(environment, name).value_or(""));
+  if (counts.empty()) return;
+  const int cpus = std::ranges::min(counts);
+  if (each > cpus) words.emplace_back("--overcommit");
+  if (environment.contains("SLURM_CPUS_PER_TASK")) {
+    words.push_back(fmt::format("--cpus-per-task={}", std::max(cpus / each, 1)));
+  }
+}
+
 Words task_count(const RunOptions& options, const Environment& environment,
                  const std::function<int()>& ranks_per_node) {
   const Request& request = options.placement.request;
   const int nodes = slurm::allocated_nodes(environment);
   if (request.ranks) {
-    return {fmt::format("--nodes={}", std::min(nodes, *request.ranks)),
-            fmt::format("--ntasks={}", *request.ranks)};
+    Words words{fmt::format("--nodes={}", std::min(nodes, *request.ranks)),
+                fmt::format("--ntasks={}", *request.ranks)};
+    const int each = (*request.ranks - 1) / nodes + 1;
+    if (environment.contains("SLURM_NTASKS_PER_NODE"))
+      words.push_back(fmt::format("--ntasks-per-node={}", each));
+    fit_to_cpus(words, each, environment);
+    return words;
   }
   // sbatch --ntasks-per-node=1 usually means "one launcher for each node", not one rank.
   const auto number = [&](const char* name) {
@@ -67,7 +93,9 @@ Words task_count(const RunOptions& options, const Environment& environment,
   const int gpus = std::max(number("SLURM_GPUS_ON_NODE"), number("SLURM_GPUS_PER_NODE"));
   const int each = gpus > 0 && request.gpus.empty() ? std::max(gpus / request.gpus_per_rank, 1)
                                                     : ranks_per_node();
-  return {fmt::format("--ntasks={}", each * nodes), fmt::format("--ntasks-per-node={}", each)};
+  Words words{fmt::format("--ntasks={}", each * nodes), fmt::format("--ntasks-per-node={}", each)};
+  fit_to_cpus(words, each, environment);
+  return words;
 }
 
 }  // namespace
@@ -102,7 +130,7 @@ Engine srun_engine(const RunOptions& options, MpiFamily family, const Environmen
   Words& command = engine.command;
   if (options.mpi == MpiMode::none) {
     command.emplace_back("--mpi=none");
-  } else if (options.mpi != MpiMode::automatic || !environment.contains("SLURM_MPI_TYPE")) {
+  } else if (options.mpi != MpiMode::automatic || !site_has_chosen(family, environment)) {
     engine.serves = family_for_srun(family, environment);
     command.emplace_back(engine.serves == MpiFamily::mpich ? "--mpi=pmi2" : "--mpi=pmix");
   }

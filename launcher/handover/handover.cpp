@@ -27,10 +27,9 @@ bool uses_mpirun(const RunOptions& options) {
   return options.mpi == MpiMode::mpirun || !options.hosts.empty();
 }
 
-MpiFamily linked_family(const RunOptions& options) {
-  // A program that is only on the other hosts is found there.
-  const auto program = search_path(options.command.front(), options.placement.request.environment);
-  return program ? linked_mpi(*program) : MpiFamily::unknown;
+bool names_this_host(const Host& host) {
+  const auto short_name = [](const std::string& name) { return name.substr(0, name.find('.')); };
+  return host.name == "localhost" || short_name(host.name) == short_name(host_name());
 }
 
 /// The other nodes are taken to be like this one.
@@ -43,7 +42,9 @@ int ranks_per_node(const RunOptions& options) {
 
 Hosts hosts_with_ranks(const RunOptions& options) {
   const auto total = options.placement.request.ranks;
-  const Hosts hosts = options.hosts.empty() ? Hosts{{"localhost"}} : options.hosts;
+  Hosts hosts = options.hosts.empty() ? Hosts{{"localhost"}} : options.hosts;
+  // Open MPI puts rank 0 here if it can, wherever this host stands in the list.
+  std::stable_partition(hosts.begin(), hosts.end(), names_this_host);
   const bool counted =
       std::ranges::all_of(hosts, [](auto& host) { return host.ranks.has_value(); });
   return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(options));
@@ -51,9 +52,7 @@ Hosts hosts_with_ranks(const RunOptions& options) {
 
 }  // namespace
 
-bool is_this_host(const Hosts& hosts) {
-  return hosts.size() == 1 && (hosts[0].name == "localhost" || hosts[0].name == host_name());
-}
+bool is_this_host(const Hosts& hosts) { return hosts.size() == 1 && names_this_host(hosts[0]); }
 
 bool needs_handover(const RunOptions& options, bool is_rank) {
   if (options.is_probe) return false;
@@ -64,7 +63,7 @@ bool needs_handover(const RunOptions& options, bool is_rank) {
 
 int hand_over(const RunOptions& options) {
   const Environment environment = current_environment();
-  const MpiFamily linked = linked_family(options);
+  const MpiFamily linked = linked_mpi(options.command, options.placement.request.environment);
   const MpiFamily family = options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
                            : options.mpi == MpiMode::pmi ? MpiFamily::mpich
                                                          : linked;

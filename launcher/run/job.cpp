@@ -4,11 +4,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "binding/apply.hpp"
 #include "cli/messages.hpp"
 #include "cli/plan_text.hpp"
 #include "job/launchers.hpp"
 #include "plan/rank_environment.hpp"
+#include "supervise/descendants.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
@@ -40,20 +43,44 @@ class JobRun {
     while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
     timeout_.stop();
 
-    // A `tee` that a rank started needs a moment to finish. Daemons do not get more.
-    Timer lingering(loop_);
-    lingering.start(50ms, [this] { end_processes({SIGTERM}); });
+    if (!ending_) let_stragglers_finish();
     while (!supervisor_.empty()) loop_.turn();
 
-    if (const auto warning = wire_up_.closing_warning(job_.program.path); warning && !status_) {
+    if (const auto warning = wire_up_.closing_warning(job_.program); warning && !status_) {
       output_.say("warning: " + *warning);
     }
     output_.close();
+    // Whoever set a time limit or sent a signal does not want to wait for a stalled reader.
+    if (interruption_ != 0 || status_ == exit_status::timed_out) {
+      timeout_.start(job_.supervision.grace, [this] { impatient_ = true; });
+    }
     while (!output_.done() && !impatient_ && !supervisor_.abandoned()) loop_.turn();
     return status_.value_or(0);
   }
 
  private:
+  /// A `tee` or `gzip` that a rank started may still be at work, and has the grace to finish.
+  /// A daemon, which lies idle, need not hold the job up.
+  void let_stragglers_finish() {
+    const auto deadline = Clock::now() + job_.supervision.grace;
+    auto last_active = Clock::now();
+    std::vector<Descendant> left;
+    Timer tick(loop_);
+    while (!supervisor_.empty() && !ending_ &&
+           Clock::now() < std::min(deadline, last_active + 250ms)) {
+      if (!tick.running()) {
+        const auto before = std::exchange(left, find_descendants());
+        if (left != before || std::ranges::any_of(left, &Descendant::busy))
+          last_active = Clock::now();
+        tick.start(10ms, [] {});
+      }
+      loop_.turn();
+    }
+    if (supervisor_.empty() || ending_) return;
+    output_.say("ending processes that the ranks left running");
+    end_processes({SIGTERM});
+  }
+
   void start_ranks() {
     constexpr int batch = 16;
     const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -97,7 +124,7 @@ class JobRun {
   [[nodiscard]] bool has_input(const RankPlan& rank) const { return index_of(rank) == 0; }
 
   [[nodiscard]] bool at_terminal(const RankPlan& rank) const {
-    return has_input(rank) && tcgetpgrp(STDIN_FILENO) >= 0;
+    return has_input(rank) && has_terminal_;
   }
 
   static std::string name_of(const RankPlan& rank) {
@@ -106,9 +133,13 @@ class JobRun {
   }
 
   void on_exit(const RankPlan& rank, Ending ending) {
+    wire_up_.catch_up(index_of(rank));
+    if (ending.status() != 0) on_failure(rank, ending);
+    wire_up_.rank_ended(index_of(rank), ending.status());
+  }
+
+  void on_failure(const RankPlan& rank, Ending ending) {
     const int status = ending.status();
-    wire_up_.rank_ended(index_of(rank), status);
-    if (status == 0) return;
     if (ending_) {
       // After a signal from the user, the status is still the program's own, if it had a say.
       const bool killed = supervisor_.killing() && interruption_ != 0;
@@ -169,6 +200,7 @@ class JobRun {
   std::optional<int> status_;
   /// The last signal by which the user asked for the end.
   int interruption_ = 0;
+  bool has_terminal_ = static_cast<bool>(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC)));
   bool ending_ = false;
   bool impatient_ = false;
 };

@@ -16,12 +16,16 @@ WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Memb
   if (options.is_probe || options.mpi == MpiMode::none) return {};
   WireUpOptions wire_up{{true}, {true}};
   if (options.mpi == MpiMode::automatic && task && task->size.value_or(1) > 1) {
-    wire_up.pmix.refusal = wire_up.pmi.refusal = fmt::format(
-        "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
-        "start "
-        "every rank, as in 'srun --mpi=pmix --ntasks-per-node={} rankbind PROGRAM' (or say --mpi "
-        "pmix or pmi for a separate MPI job in each task)",
-        task->launcher, ranks);
+    const auto refusal = [&](const char* plugin, const char* mode) {
+      return fmt::format(
+          "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
+          "start every rank, as in "
+          "'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' (or say --mpi {} for a separate "
+          "MPI job in each task)",
+          task->launcher, plugin, ranks, mode);
+    };
+    wire_up.pmix.refusal = refusal("pmix", "pmix");
+    wire_up.pmi.refusal = refusal("pmi2", "pmi");
   } else if (options.mpi == MpiMode::pmix) {
     wire_up.pmi = {ranks > 1, "speaks PMI-1, as MPICH does, and not PMIx: use --mpi pmi"};
   } else if (options.mpi == MpiMode::pmi) {
@@ -43,7 +47,7 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
 
   Job job = make_job(options, std::move(result.ranks), task);
   if (options.mpi == MpiMode::none && job.ranks.size() > 1 &&
-      linked_mpi(job.program.path) != MpiFamily::unknown) {
+      linked_mpi(job.program.arguments, job.program.environment) != MpiFamily::unknown) {
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");
   }

@@ -12,14 +12,12 @@ namespace rankbind {
 namespace {
 
 /// Whether the outer launcher offers nothing that the program's MPI could join a job through.
-bool would_run_alone(const Child& program, const Membership& member) {
+bool would_run_alone(const Child& program) {
   const auto has = [&](const char* name) { return program.environment.contains(name); };
-  const bool pmix = has("PMIX_RANK");
   const bool pmi = has("PMI_FD") || has("PMI_PORT") || has("PMI_RANK");
-  switch (linked_mpi(program.path)) {
-    case MpiFamily::open_mpi: return !pmix;
-    // Under srun, an MPICH may have been built for PMIx.
-    case MpiFamily::mpich: return !pmi && (!pmix || member.launcher == "Open MPI");
+  switch (linked_mpi(program.arguments, program.environment)) {
+    case MpiFamily::open_mpi: return !has("PMIX_RANK");
+    case MpiFamily::mpich: return !pmi;  // Unless it was built for PMIx, which is rare.
     default: return false;
   }
 }
@@ -64,7 +62,7 @@ int wrap(const RunOptions& options, const Membership& member) {
   const bool has_peers = member.size.value_or(1) > 1;
   if (!speaks_for_node) {
     warnings.clear();
-  } else if (has_peers && would_run_alone(job.program, member)) {
+  } else if (has_peers && would_run_alone(job.program)) {
     warnings.push_back(fmt::format(
         "{} offers no server for the program's MPI, so each rank may be a job of size 1; use that "
         "MPI's own mpirun, or srun --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH)",

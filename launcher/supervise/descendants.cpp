@@ -19,7 +19,9 @@ std::vector<Descendant> find_descendants() {
   for (const auto& name : list_directory("/proc")) {
     const auto pid = parse_integer<pid_t>(name);
     const auto status = pid ? process_status(*pid) : std::nullopt;
-    if (status) children_of[status->parent].push_back({*pid, status->group});
+    if (!status) continue;
+    const bool busy = status->state == 'R' || status->state == 'D';
+    children_of[status->parent].push_back({*pid, status->group, busy});
   }
   std::vector<Descendant> found = std::move(children_of[getpid()]);
   for (std::size_t next = 0; next < found.size(); ++next) {

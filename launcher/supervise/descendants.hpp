@@ -9,6 +9,10 @@ namespace rankbind {
 struct Descendant {
   pid_t pid = 0;
   pid_t group = 0;
+  /// It is running, or waiting for a disk.
+  bool busy = false;
+
+  bool operator==(const Descendant&) const = default;
 };
 
 /// Every process below this one. As a subreaper we keep even those whose parents have died.

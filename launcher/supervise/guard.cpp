@@ -49,18 +49,25 @@ void clean_up(const std::string& scratch) {
   _exit(status);
 }
 
-void stop_with_job(int number) {
+/// Takes a blocked signal's default action.
+void submit_to(int number) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, number);
   raise(number);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);  // We stop here, unless no shell could continue us.
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
   sigprocmask(SIG_BLOCK, &only, nullptr);
 }
 
-/// Returns the supervisor's wait status.
-int relay_signals(pid_t supervisor, const Fd& relay) {
+struct Outcome {
+  int wait_status = 0;
+  bool ctrl_c = false;
+};
+
+Outcome relay_signals(pid_t supervisor, const Fd& relay) {
+  Outcome outcome;
   const auto pass_on = [&](RelayedSignal signal) {
+    outcome.ctrl_c |= signal.number == SIGINT && signal.from_terminal;
     write_all(relay.get(), {reinterpret_cast<const char*>(&signal), sizeof signal});
   };
   const sigset_t signals = job_signals();
@@ -68,10 +75,10 @@ int relay_signals(pid_t supervisor, const Fd& relay) {
     siginfo_t info{};
     const int number = sigwaitinfo(&signals, &info);
     if (number == SIGCHLD) {
-      if (int status = 0; waitpid(supervisor, &status, WNOHANG) == supervisor) return status;
+      if (waitpid(supervisor, &outcome.wait_status, WNOHANG) == supervisor) return outcome;
     } else if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
       pass_on({SIGTSTP, info.si_code == SI_KERNEL});
-      stop_with_job(number);
+      submit_to(number);  // We stop here, unless no shell could continue us.
       pass_on({SIGCONT, false});
     } else if (number > 0 && number != SIGPIPE) {
       pass_on({number, info.si_code == SI_KERNEL && number != SIGHUP});
@@ -120,7 +127,11 @@ int run_guarded(const std::function<int(Guard)>& supervise) {
   }
   guard.relay.reset();
 
-  const int status = relay_signals(supervisor, relay);
+  const auto [status, ctrl_c] = relay_signals(supervisor, relay);
+  // A shell stops its script or loop only if the command died of the Ctrl-C.
+  const bool interrupted =
+      WIFEXITED(status) && WEXITSTATUS(status) == exit_status::of_signal(SIGINT);
+  if (ctrl_c && interrupted && getsid(0) != getpid()) submit_to(SIGINT);
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   clean_up(guard.scratch);
   throw Error(fmt::format("the supervising process died ({}), so the job was killed",

@@ -20,6 +20,17 @@ constexpr auto show_after = 100ms;
 constexpr auto longest_stillness = 2s;
 constexpr auto longest_wait = 10s;
 
+/// Whether `data`, just read, stops in mid-line only because the writer's buffer was full. The rest
+/// of that line may be minutes away, and nobody is waiting to see its start.
+bool is_cut_by_buffer(std::string_view data) {
+  constexpr std::size_t block = 4096;
+  const auto last_line = data.substr(data.rfind('\n') + 1);
+  const bool prompts =
+      last_line.ends_with(": ") || last_line.ends_with("? ") || last_line.ends_with("> ");
+  return data.size() >= block &&
+         (data.size() % block == 0 || (!prompts && last_line.find('\r') == last_line.npos));
+}
+
 }  // namespace
 
 struct LineMerger::Stream {
@@ -33,12 +44,16 @@ struct LineMerger::Stream {
   Timer timer;
   /// What is held is to be shown even if its last line is unfinished.
   bool urgent = false;
+  /// The unfinished line is not to be shown before its end comes.
+  bool patient = false;
   bool queued = false;
   bool watched = false;
 };
 
 LineMerger::LineMerger(EventLoop& loop, int descriptor, std::function<void(int)> on_error)
-    : loop_(loop), sink_(loop, descriptor, {[this] { serve_waiting(); }, std::move(on_error)}) {}
+    : loop_(loop),
+      sink_(loop, descriptor, {[this] { serve_waiting(); }, std::move(on_error)}),
+      to_terminal_(isatty(descriptor) != 0) {}
 
 LineMerger::~LineMerger() = default;
 
@@ -83,7 +98,14 @@ void LineMerger::read(Stream& stream) {
     stream.source.reset();
     stream.watched = false;
   }
-  take(stream, {buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0});
+  const std::string_view data(buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0);
+  // On a terminal, programs flush each line.
+  stream.patient = !to_terminal_ && is_cut_by_buffer(data);
+  if (stream.patient) {
+    stream.urgent = false;
+    stream.timer.stop();
+  }
+  take(stream, data);
   serve_waiting();
 }
 
@@ -120,7 +142,7 @@ void LineMerger::take(Stream& stream, std::string_view data) {
     stream.timer.stop();
   } else {
     watch(stream);
-    if (stream.held.empty() || stream.queued || stream.timer.running()) return;
+    if (stream.held.empty() || stream.patient || stream.queued || stream.timer.running()) return;
     stream.timer.start(show_after, [this, &stream] {
       stream.urgent = true;
       take(stream, {});

@@ -45,6 +45,7 @@ class LineMerger {
 
   EventLoop& loop_;
   Sink sink_;
+  bool to_terminal_;
   std::list<Stream> streams_;
   std::deque<Stream*> waiting_;
   /// The stream whose unfinished line was the last thing written, if others must wait for it.

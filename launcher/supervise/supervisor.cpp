@@ -15,12 +15,14 @@ namespace rankbind {
 using namespace std::chrono_literals;
 
 int Ending::status() const {
+  if (WIFSTOPPED(wait_status)) return exit_status::of_signal(WSTOPSIG(wait_status));
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
                                 : exit_status::of_signal(WTERMSIG(wait_status));
 }
 
 std::string Ending::describe() const {
   if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", status());
+  if (WIFSTOPPED(wait_status)) return "tried to use the terminal, which it does not have";
   const int number = WTERMSIG(wait_status);
   const char* name = sigabbrev_np(number);
   return fmt::format("was killed by signal {} ({}{})", number, name != nullptr ? "SIG" : "",
@@ -119,15 +121,30 @@ void Supervisor::handle(RelayedSignal signal, bool relayed) {
   on_signal_(signal);
 }
 
+// A child outside the terminal's group that touches the terminal would stay stopped for ever.
+void Supervisor::on_stop(pid_t pid, int number) {
+  const auto child = children_.find(pid);
+  if (child == children_.end() || child->second.at_terminal ||
+      (number != SIGTTIN && number != SIGTTOU))
+    return;
+  child->second.wanted_terminal = number;
+  killpg(pid, SIGKILL);
+}
+
 void Supervisor::reap() {
   for (;;) {
     Ending ending;
-    const pid_t pid = waitpid(-1, &ending.wait_status, WNOHANG);
+    const pid_t pid = waitpid(-1, &ending.wait_status, WNOHANG | WUNTRACED);
     if (pid <= 0) {
       empty_ = pid < 0;
       return;
     }
-    if (auto child = children_.extract(pid)) child.mapped().on_exit(ending);
+    if (WIFSTOPPED(ending.wait_status)) {
+      on_stop(pid, WSTOPSIG(ending.wait_status));
+    } else if (auto child = children_.extract(pid)) {
+      const int wanted = child.mapped().wanted_terminal;
+      child.mapped().on_exit(wanted != 0 ? Ending{W_STOPCODE(wanted)} : ending);
+    }
   }
 }
 

@@ -55,11 +55,14 @@ class Supervisor {
   struct Tracked {
     ExitHandler on_exit;
     bool at_terminal = false;
+    /// SIGTTIN or SIGTTOU, if we killed it for that.
+    int wanted_terminal = 0;
   };
 
   void read_own_signals();
   void read_relay();
   void handle(RelayedSignal signal, bool relayed);
+  void on_stop(pid_t pid, int number);
   void reap();
 
   EventLoop& loop_;

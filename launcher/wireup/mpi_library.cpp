@@ -9,6 +9,7 @@
 #include <cstring>
 #include <vector>
 
+#include "run/program.hpp"
 #include "support/files.hpp"
 
 namespace rankbind {
@@ -52,9 +53,7 @@ std::vector<std::string> needed_libraries(const std::string& program) {
   return names;
 }
 
-}  // namespace
-
-MpiFamily linked_mpi(const std::string& program) {
+MpiFamily linked_by(const std::string& program) {
   for (const auto& name : needed_libraries(program)) {
     if (name.starts_with("libmpich") || name.starts_with("libmpifort.") || name == "libmpi.so.12") {
       return MpiFamily::mpich;
@@ -62,6 +61,23 @@ MpiFamily linked_mpi(const std::string& program) {
     if (name.starts_with("libmpi.so.") || name.starts_with("libmpi_mpifh.")) {
       return MpiFamily::open_mpi;
     }
+  }
+  return MpiFamily::unknown;
+}
+
+}  // namespace
+
+MpiFamily linked_mpi(const std::vector<std::string>& command, const Environment& environment) {
+  constexpr std::size_t words_to_try = 16;
+  for (std::size_t i = 0; i < std::min(command.size(), words_to_try); ++i) {
+    const auto has = [&](const char* text) { return command[i].find(text) != std::string::npos; };
+    // What follows another launcher is that launcher's job.
+    if (has("mpirun") || has("mpiexec") || command[i].ends_with("rankbind")) break;
+    const bool is_program = i == 0 || has("/");
+    const auto path = is_program ? search_path(command[i], environment) : std::nullopt;
+    if (const auto family = path ? linked_by(*path) : MpiFamily::unknown;
+        family != MpiFamily::unknown)
+      return family;
   }
   return MpiFamily::unknown;
 }

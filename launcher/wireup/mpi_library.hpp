@@ -1,13 +1,17 @@
 #pragma once
 
 #include <string>
+#include <vector>
+
+#include "rankbind/plan.hpp"
 
 namespace rankbind {
 
 /// The two families of MPI. Open MPI finds its peers through PMIx, and MPICH through PMI-1.
 enum class MpiFamily { unknown, open_mpi, mpich };
 
-/// The MPI that a program links directly. Unknown for scripts, and for programs that load it later.
-MpiFamily linked_mpi(const std::string& program);
+/// The MPI that a command's program links directly, or failing that a program among its arguments,
+/// as in `env A=1 ./app`. Unknown for scripts, and for programs that load it later.
+MpiFamily linked_mpi(const std::vector<std::string>& command, const Environment& environment);
 
 }  // namespace rankbind

@@ -15,8 +15,8 @@ Pmi1Server::Pmi1Server(EventLoop& loop, int ranks, Handlers handlers)
       handlers_(std::move(handlers)),
       protocol_(ranks, fmt::format("rankbind_{}", getpid())),
       clients_(ranks),
-      number_(open("/dev/null", O_RDONLY | O_CLOEXEC)) {
-  if (!number_) throw_errno("cannot open /dev/null");
+      number_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 20)) {
+  if (!number_) throw_errno("cannot reserve a descriptor");
 }
 
 // MPICH unlinks its shared memory only once every rank has mapped it, which a failed job never

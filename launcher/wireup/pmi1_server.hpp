@@ -40,7 +40,8 @@ class Pmi1Server {
   Handlers handlers_;
   Pmi1Protocol protocol_;
   std::vector<Client> clients_;
-  /// Keeps a low number free for the children's end, which they may pass to select().
+  /// Reserves a number for the children's end: low enough for select(), and above those that shell
+  /// scripts use.
   Fd number_;
 };
 

@@ -54,26 +54,28 @@ void WireUp::on_event(const MpiEvent& event, const Service& service) {
   }
 }
 
-void WireUp::rank_ended(int rank, int status) {
+void WireUp::catch_up(int rank) {
   if (pmi_) pmi_->read(rank);
   if (pmix_) pmix_->read();
-  if (stages_[rank] == Stage::in_mpi && status == 0) {
-    on_fault_({rank, 1, "exited without calling MPI_Finalize"});
-  }
+}
+
+// Even under --keep-going the others cannot go on: they would wait for this rank for ever.
+void WireUp::rank_ended(int rank, int status) {
+  const int failure = status != 0 ? status : 1;
+  if (stages_[rank] == Stage::in_mpi)
+    on_fault_({rank, failure, "exited without calling MPI_Finalize"});
   if (stages_[rank] != Stage::outside || absentee_) return;
-  absentee_ = rank;
-  if (status == 0) check_for_absentee();
+  absentee_ = {rank, failure, "exited without calling MPI_Init, in which other ranks wait for it"};
+  check_for_absentee();
 }
 
 void WireUp::check_for_absentee() {
-  if (absentee_ && any_joined_) {
-    on_fault_({*absentee_, 1, "exited without calling MPI_Init, in which other ranks wait for it"});
-  }
+  if (absentee_ && any_joined_) on_fault_(*absentee_);
 }
 
-std::optional<std::string> WireUp::closing_warning(const std::string& program) const {
+std::optional<std::string> WireUp::closing_warning(const Child& program) const {
   if (any_joined_ || (!pmi_ && !pmix_) || stages_.size() == 1 ||
-      linked_mpi(program) == MpiFamily::unknown) {
+      linked_mpi(program.arguments, program.environment) == MpiFamily::unknown) {
     return std::nullopt;
   }
   return "the program links MPI, but no rank joined the job; if it called MPI_Init, each rank ran "

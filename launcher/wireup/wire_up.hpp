@@ -43,10 +43,12 @@ class WireUp {
   /// Tells the child how to reach us. Close the result once the child has started.
   [[nodiscard]] Fd connect(Child& child, int rank);
 
+  /// Handles whatever the rank has sent. Call it before acting on the rank's end.
+  void catch_up(int rank);
   void rank_ended(int rank, int status);
 
   /// A warning, if the program links MPI and yet no rank ever came to us.
-  [[nodiscard]] std::optional<std::string> closing_warning(const std::string& program) const;
+  [[nodiscard]] std::optional<std::string> closing_warning(const Child& program) const;
 
  private:
   enum class Stage { outside, in_mpi, finalized };
@@ -61,7 +63,7 @@ class WireUp {
   std::vector<Stage> stages_;
   bool any_joined_ = false;
   /// A rank that ended without joining.
-  std::optional<int> absentee_;
+  std::optional<Fault> absentee_;
   std::string pmix_failure_;
 };
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,9 +21,13 @@ CPUS = sorted(os.sched_getaffinity(0))
 ENVIRONMENT = {
     "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
     "HOME": os.environ.get("HOME", "/"),
+    "PYTHONPATH": str(BUILD / "python"),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
+
+
+PRELUDE = "import json, os, rankbind\n"
 
 
 def need(condition, reason):
@@ -76,6 +81,11 @@ def run(*command, env=None, stdin="", timeout=120, **options):
 
 def rankbind(*arguments, **options):
     return run("rankbind", *arguments, **options)
+
+
+def python(script, *launcher, **options):
+    """Runs a script, with `rankbind` imported, in a process whose binding does not matter."""
+    return run(*launcher, sys.executable, "-c", PRELUDE + script, **options)
 
 
 def memory_of(probe):

@@ -11,7 +11,7 @@ def test_ranks_get_their_binding_and_their_numbers(two_gpus):
         assert memory_of(probe) == ("prefer:0", [0])
         assert probe["arguments"] == ["-n", ""]
         env = probe["env"]
-        for name in "RANKBIND_RANK RANKBIND_LOCAL_RANK RRUN_RANK CUDA_VISIBLE_DEVICES".split():
+        for name in ["RANKBIND_RANK", "RANKBIND_LOCAL_RANK", "RRUN_RANK", "CUDA_VISIBLE_DEVICES"]:
             assert env[name] == str(rank)
         assert env["RANKBIND_SIZE"] == env["RANKBIND_LOCAL_SIZE"] == env["RRUN_NRANKS"] == "2"
         assert env["UCX_NET_DEVICES"].startswith(f"mlx5_{rank}:1,")

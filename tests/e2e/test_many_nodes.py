@@ -58,7 +58,8 @@ def test_tags_and_time_limits_hold_on_other_hosts(two_hosts):
     ("mode", "mpi", "advice"), [("pmix", "mpich", "MPICH"), ("pmi", "openmpi", "Open_MPI")]
 )
 def test_a_hidden_mpi_of_the_other_family_fails_aloud(two_hosts, mpi_hello, mode, mpi, advice):
-    result = two_hosts(f"rankbind -H hostA:1,hostB:1 --mpi {mode} env {mpi_hello(f'mpicc.{mpi}')}")
+    hello = mpi_hello(f"mpicc.{mpi}")
+    result = two_hosts(f"rankbind -H hostA:1,hostB:1 --mpi {mode} sh -c 'exec {hello}'")
     assert result.status != 0 and "of 1" not in result.out
     assert f"this_is_{advice}" in result.out + result.err
 
@@ -66,8 +67,8 @@ def test_a_hidden_mpi_of_the_other_family_fails_aloud(two_hosts, mpi_hello, mode
 @pytest.mark.parametrize(("chosen", "other"), [("nic0", "nic1"), ("nic1", "nic0")])
 def test_nics_decides_which_link_carries_ucx_traffic(two_hosts, mpi_hello, chosen, other):
     need_programs("ucx_info")
-    counters = f"cat /sys/class/net/{chosen}/statistics/tx_bytes /sys/class/net/{other}/statistics/tx_bytes"
-    settings = "pml=ucx pml_ucx_tls=any pml_ucx_devices=any".split()
+    counters = f"cat /sys/class/net/{{{chosen},{other}}}/statistics/tx_bytes"
+    settings = ["pml=ucx", "pml_ucx_tls=any", "pml_ucx_devices=any"]
     options = " ".join(f"-x OMPI_MCA_{setting}" for setting in settings)
     launch = (
         f"rankbind -H hostA:1,hostB:1 --nics {chosen} {options} {mpi_hello('mpicc.openmpi')} bulk"
@@ -75,6 +76,11 @@ def test_nics_decides_which_link_carries_ucx_traffic(two_hosts, mpi_hello, chose
     counts = [int(n) for n in two_hosts(f"{counters}; {launch} >&2 && {counters}").ok().out.split()]
     assert counts[2] - counts[0] > 32 << 20
     assert counts[3] - counts[1] < 1 << 20
+
+
+def test_torchs_master_is_rank_0s_host_in_any_order(two_hosts):
+    first = two_hosts("rankbind -H hostB:1,hostA:1 --torch probe").probes()[0]
+    assert first["env"]["MASTER_ADDR"] == first["host"]
 
 
 def test_dry_run_prints_a_command_that_works(two_hosts):
@@ -181,4 +187,16 @@ def test_hybrid_mode_numbers_ranks_across_nodes(slurm):
 def test_hybrid_mode_tells_an_mpi_program_what_to_use(slurm, mpi_hello, mpi):
     result = slurm(f"srun -N2 --ntasks-per-node=1 rankbind -n 2 {mpi_hello(f'mpicc.{mpi}')}")
     assert (result.status, result.out) == (2, "")
-    assert "srun --mpi=pmix --ntasks-per-node=2 rankbind PROGRAM" in result.err
+    plugin = "pmix" if mpi == "openmpi" else "pmi2"
+    assert f"srun --mpi={plugin} --ntasks-per-node=2 rankbind PROGRAM" in result.err
+
+
+def test_mpich_under_slurms_pmix_is_never_silently_alone(slurm, mpi_hello):
+    hello = mpi_hello("mpicc.mpich")
+    assert "may be a job of size 1" in slurm(f"srun -N2 --mpi=pmix rankbind env {hello}").err
+    assert slurm(f"SLURM_MPI_TYPE=pmix salloc -Q -N2 rankbind -n 2 {hello}").out.count("of 2") == 2
+
+
+def test_an_allocation_with_fewer_cpus_than_gpus_runs_and_warns(slurm, four_gpus):
+    result = slurm(batch("-N2 --gpus-per-node=2", f"rankbind --topology {four_gpus} probe"))
+    assert len(result.probes()) == 4 and "shares a CPU" in result.err

@@ -57,6 +57,11 @@ def test_a_rank_that_never_joins_ends_the_job(hello):
     assert shared_files() <= before
 
 
+def test_keep_going_does_not_wait_for_ever_on_a_failed_mpi_rank(hello):
+    script = f'[ "$RANKBIND_RANK" = 0 ] && exec {hello}; sleep 0.5; exit 3'
+    assert rankbind("-n", 2, "--keep-going", "sh", "-c", script).status == 3
+
+
 def test_mpi_init_keeps_the_binding(hello):
     need(len(CPUS) >= 2, "two CPUs")
     out = (
@@ -127,7 +132,7 @@ def test_a_bad_pmi_request_ends_the_job(request_, words):
 def test_torch_variables(two_gpus):
     envs = [probe["env"] for probe in rankbind("--torch", "--topology", two_gpus, "probe").probes()]
     assert [(env["RANK"], env["LOCAL_RANK"]) for env in envs] == [("0", "0"), ("1", "1")]
-    names = "WORLD_SIZE LOCAL_WORLD_SIZE MASTER_ADDR CUDA_VISIBLE_DEVICES MASTER_PORT".split()
+    names = ["WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "CUDA_VISIBLE_DEVICES", "MASTER_PORT"]
     (common,) = {tuple(env[name] for name in names) for env in envs}
     assert common[:4] == ("2", "2", "127.0.0.1", "0,1") and int(common[4]) > 1023
 
@@ -137,7 +142,8 @@ import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 value = torch.tensor([dist.get_rank() + 1])
 dist.all_reduce(value)
-os.write(1, f"{value.item()} {os.sched_getaffinity(0)} {os.environ['CUDA_VISIBLE_DEVICES']}\\n".encode())
+mask = os.environ["CUDA_VISIBLE_DEVICES"]
+os.write(1, f"{value.item()} {os.sched_getaffinity(0)} {mask}\\n".encode())
 dist.destroy_process_group()
 """
 

@@ -37,10 +37,29 @@ for start in range(0, len(data), 9973): os.write(1, data[start:start + 9973])"""
 
 @pytest.mark.parametrize("tagged", [False, True])
 def test_a_line_written_slowly_stays_whole(tagged):
-    script = "for piece in (mark, mark, mark + b'\\n' + mark, b'\\n'): os.write(1, piece); time.sleep(0.15)"
+    script = """
+for piece in (mark, mark, mark + b'\\n' + mark, b'\\n'):
+    os.write(1, piece); time.sleep(0.15)"""
     assert_whole(
         rankbind("-n", 4, *["--tag-output"] * tagged, *python(script)).ok().out, tagged, [3, 1]
     )
+
+
+def test_a_line_cut_by_a_full_buffer_waits_for_its_end():
+    script = """
+data = (mark * 99 + b'\\n') * 50
+os.write(1, data[:4096]); time.sleep(3); os.write(1, data[4096:])"""
+    assert_whole(rankbind("-n", 4, *python(script)).ok().out, False, [99] * 50)
+
+
+def test_a_filter_that_a_rank_started_may_finish():
+    script = 'exec > >(while read -r line; do sleep 0.01; echo "$line"; done); seq 50'
+    assert len(rankbind("-n", 2, "--grace", 60, "bash", "-c", script).ok().out.split()) == 100
+
+
+def test_a_timeout_does_not_wait_for_a_stalled_reader():
+    with Job("-n", 2, "--timeout", 0.2, "--grace", 0.1, "yes") as job:
+        assert job.finish()[0] == 124
 
 
 def test_last_words_without_a_newline_do_not_run_together():

@@ -141,6 +141,24 @@ def test_at_a_terminal_rank_0_reads_it_and_job_control_works():
         assert len(terminal.processes()) == 1
 
 
+def test_ctrl_c_stops_a_scripts_loop():
+    with Terminal() as terminal:
+        job = 'rankbind -n 2 sh -c "echo \\$((6*7)); exec sleep 600"'
+        terminal.type(f"bash -c 'for i in 1 2; do {job}; done'\n")
+        terminal.expect("42", 2)
+        terminal.type("\x03")
+        assert "42" not in terminal.expect("prompt> ")
+
+
+def test_only_rank_0_may_use_the_terminal_and_no_rank_hangs_on_it():
+    with Terminal() as terminal:
+        script = "read x </dev/tty; echo got $x"
+        terminal.type(f"rankbind -n 1 sh -c '{script}' </dev/null\nsecret\n")
+        terminal.expect("got secret")
+        terminal.type(f"rankbind -n 2 sh -c '{script}'\n")
+        terminal.expect("tried to use the terminal")
+
+
 @pytest.mark.parametrize(
     ("program", "status", "words"),
     [

@@ -91,6 +91,8 @@ struct RankPlan {
   int local_rank = 0;
   int rank = 0;
   std::vector<PlannedGpu> gpus;
+  /// The ordinal of its first GPU within its mask: what to give cudaSetDevice.
+  std::optional<int> device;
   CpuSet cpus;
   /// The number of cores that `cpus` touches.
   int cores = 0;

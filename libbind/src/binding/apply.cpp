@@ -14,21 +14,27 @@ kernel::Policy policy_of(const RankPlan& rank) {
   }
 }
 
+void verify_affinity(const CpuSet& cpus, pid_t thread) {
+  if (const CpuSet actual = kernel::affinity(thread); !actual.empty() && actual != cpus) {
+    throw Error(fmt::format("asked for CPUs {}, but the kernel gave {}; the cpuset has changed",
+                            cpus.str(), actual.str()));
+  }
+}
+
+void verify_memory_policy(const kernel::Policy& policy) {
+  if (const auto actual = kernel::memory_policy(); actual && *actual != policy) {
+    throw Error(fmt::format("asked for memory policy '{}', but the kernel gave '{}'", policy.str(),
+                            actual->str()));
+  }
+}
+
 void bind_thread(const RankPlan& rank) {
   if (!rank.cpus.empty()) {
     kernel::set_affinity(rank.cpus);
-    if (const CpuSet actual = kernel::affinity(); actual != rank.cpus) {
-      throw Error(fmt::format("asked for CPUs {}, but the kernel gave {}; the cpuset has changed",
-                              rank.cpus.str(), actual.str()));
-    }
+    verify_affinity(rank.cpus);
   }
-  if (const auto policy = policy_of(rank);
-      !policy.nodes.empty() && kernel::set_memory_policy(policy)) {
-    if (const auto actual = kernel::memory_policy(); actual && *actual != policy) {
-      throw Error(fmt::format("asked for memory policy '{}', but the kernel gave '{}'",
-                              policy.str(), actual->str()));
-    }
-  }
+  const auto policy = policy_of(rank);
+  if (!policy.nodes.empty() && kernel::set_memory_policy(policy)) verify_memory_policy(policy);
 }
 
 SavedBinding::~SavedBinding() {

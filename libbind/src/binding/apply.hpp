@@ -8,6 +8,10 @@ namespace rankbind {
 /// The kernel's form of a rank's memory binding.
 kernel::Policy policy_of(const RankPlan& rank);
 
+/// These throw Error unless the kernel reports exactly what was asked for.
+void verify_affinity(const CpuSet& cpus, pid_t thread = 0);
+void verify_memory_policy(const kernel::Policy& policy);
+
 /// Gives the calling thread the rank's CPUs and memory policy, and reads both back. They pass to
 /// its children and survive exec. Memory is left alone where the system forbids a policy.
 /// Throws Error if the kernel refuses, or reports anything but what was asked.

@@ -39,18 +39,6 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
   return cpus;
 }
 
-/// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
-std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
-                                     const Environment& environment, const CpuSet& own_cpus) {
-  if (member.kind == LauncherKind::slurm) {
-    // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
-    return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
-  }
-  if (!member.starter || member.starter->cpus.empty()) return std::nullopt;
-  if (member.launcher != "Open MPI") return member.starter->cpus;
-  return member.starter->cpus & open_mpi_cpu_set(topology, member, environment);
-}
-
 /// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
 bool mask_is_common(const Topology& topology, const Membership& member,
                     const Environment& environment) {
@@ -118,6 +106,17 @@ bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visi
 }
 
 }  // namespace
+
+std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
+                                     const Environment& environment, const CpuSet& own_cpus) {
+  if (member.kind == LauncherKind::slurm) {
+    // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
+    return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
+  }
+  if (!member.starter || member.starter->cpus.empty()) return std::nullopt;
+  if (member.launcher != "Open MPI") return member.starter->cpus;
+  return member.starter->cpus & open_mpi_cpu_set(topology, member, environment);
+}
 
 bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                     const Membership& member, const Environment& environment, int gpus_per_rank) {

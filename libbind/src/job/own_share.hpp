@@ -15,6 +15,10 @@ struct OwnShare {
   std::vector<std::string> common_warnings;
 };
 
+/// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
+std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
+                                     const Environment& environment, const CpuSet& own_cpus);
+
 /// The share of one rank of another launcher, worked out so that all ranks agree without talking.
 /// `own_cpus` is the affinity that the rank has now. Pure.
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,

@@ -18,6 +18,7 @@ Json rank_json(const RankPlan& rank) {
     item["pci_bus_id"] = gpu.pci.str();
     if (!gpu.uuid.empty()) item["uuid"] = gpu.uuid;
   }
+  if (rank.device) entry["device"] = *rank.device;
   entry["cpus"] = rank.cpus.str();
   entry["cores"] = rank.cores;
   entry["numa_nodes"] = rank.numa_nodes.ids();
@@ -44,6 +45,7 @@ RankPlan read_rank(const Json& entry) {
     if (!pci) reject("{} is not a PCI address", quote(address));
     rank.gpus.push_back({item.at("id"), *pci, item.value("uuid", "")});
   }
+  if (entry.contains("device")) rank.device = entry.at("device").get<int>();
   rank.cpus = CpuSet::parse(entry.at("cpus").get<std::string>());
   rank.cores = entry.at("cores");
   rank.numa_nodes = NodeSet(entry.at("numa_nodes").get<std::vector<int>>());

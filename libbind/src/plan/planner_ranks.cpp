@@ -32,6 +32,7 @@ void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& ma
   rank.env = mask.set;
   rank.unset = mask.unset;
   const auto ordinal = std::ranges::find(mask.ordinals, share.team[0]) - mask.ordinals.begin();
+  rank.device = static_cast<int>(ordinal);
   rank.env["RANKBIND_DEVICE"] = std::to_string(ordinal);
   if (topology_.vendor == Vendor::nvidia && ordinal > 0 && !share.team[0].part.empty()) {
     rank.warnings.emplace_back("CUDA may show only the first MIG instance; use --visible own");

@@ -14,7 +14,8 @@
 namespace rankbind {
 namespace {
 
-Machine choose_vendor(Hardware hardware) {
+Machine choose_vendor(Hardware hardware, std::optional<Vendor> wanted = {}) {
+  std::erase_if(hardware.gpus, [&](const auto& entry) { return wanted && entry.first != wanted; });
   const auto weight = [](const auto& entry) {
     const std::vector<Gpu>& gpus = entry.second;
     const auto usable = [](const Gpu& gpu) { return gpu.mask_index.has_value(); };
@@ -46,15 +47,12 @@ Machine discover_live(const Discovery& discovery) {
   ask_amd_driver(hardware.gpus[Vendor::amd], query);
   ask_intel_driver(hardware.gpus[Vendor::intel], query);
   read_nic_state(hardware.topology.nics);
-  return choose_vendor(std::move(hardware));
+  return choose_vendor(std::move(hardware), discovery.vendor);
 }
 
 Machine trust_file(const Discovery& discovery) {
-  Machine machine = choose_vendor(read_hardware(discovery.file));
+  Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
   Topology& topology = machine.topology;
-  require_here(discovery.file, "CPUs", topology.allowed_cpus, kernel::online_cpus());
-  require_here(discovery.file, "NUMA nodes", home_nodes(topology, topology.allowed_cpus),
-               kernel::online_nodes());
   if (topology.vendor == Vendor::nvidia) add_mig_partitions(topology.gpus, discovery.environment);
   return machine;
 }
@@ -68,6 +66,13 @@ Topology load_topology(const std::filesystem::path& file) {
 Machine discover(const Discovery& discovery) {
   Machine machine = discovery.file.empty() ? discover_live(discovery) : trust_file(discovery);
   Topology& topology = machine.topology;
+  if (!discovery.file.empty()) {
+    const CpuSet online = kernel::online_cpus();
+    if (discovery.may_be_elsewhere && !online.includes(topology.allowed_cpus)) return machine;
+    require_here(discovery.file, "CPUs", topology.allowed_cpus, online);
+    require_here(discovery.file, "NUMA nodes", home_nodes(topology, topology.allowed_cpus),
+                 kernel::online_nodes());
+  }
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
   add_ip_interfaces(topology);

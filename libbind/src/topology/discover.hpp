@@ -17,6 +17,10 @@ struct Discovery {
   Environment environment;
   /// GPUs will be looked up by UUID, even if that means opening NVML.
   bool needs_uuids = false;
+  /// Take this vendor's GPUs, even if another has more.
+  std::optional<Vendor> vendor;
+  /// Nothing will be bound, so the file may describe another machine.
+  bool may_be_elsewhere = false;
 };
 
 struct Machine {

@@ -1,0 +1,107 @@
+#include "api/this_process.hpp"
+#include "binding/kernel.hpp"
+#include "binding/process.hpp"
+#include "module.hpp"
+#include "plan/cpu_layout.hpp"
+#include "plan/plan_json.hpp"
+#include "rankbind/bind.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "topology/discover.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind::python {
+namespace {
+
+/// AMD's OpenCL reads its own mask where HIP reads HIP_VISIBLE_DEVICES.
+Environment environment_for(bool cuda) {
+  Environment environment = current_environment();
+  if (const auto mask = environment.find("GPU_DEVICE_ORDINAL");
+      !cuda && mask != environment.end()) {
+    environment["HIP_VISIBLE_DEVICES"] = mask->second;
+  }
+  return environment;
+}
+
+std::optional<Vendor> vendor_for(bool cuda) {
+  return cuda ? std::optional(Vendor::nvidia) : std::nullopt;
+}
+
+std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
+  const Environment environment = environment_for(cuda);
+  const Topology topology = describe_machine(environment, vendor_for(cuda));
+  std::vector<int> indices;
+  for (const Device& device : visible_gpus(topology, environment).devices) {
+    append_unique(indices, physical_index(topology, *device.gpu));
+  }
+  return {std::string(traits(topology.vendor).name), indices};
+}
+
+/// The encoded plans of a cluster's workers, and the warnings.
+std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool cuda, int per_gpu,
+                                                                            int cores) {
+  Request request{.pool = kernel::affinity(), .environment = environment_for(cuda)};
+  const auto file = request.environment[std::string(topology_variable)];
+  Topology topology =
+      discover(
+          Discovery{.file = file, .environment = request.environment, .vendor = vendor_for(cuda)})
+          .topology;
+  if (per_gpu > 0) {
+    request.ranks = per_gpu * length(visible_gpus(topology, request.environment).devices);
+  } else {
+    topology.gpus.clear();
+    const int all = CpuLayout(topology).cores_of(*request.pool & topology.allowed_cpus).size();
+    request.ranks = std::max(all / cores, 1);
+    request.cores_per_rank = cores;
+  }
+  const Plan result = plan(topology, request);
+  std::vector<std::string> plans;
+  plans.reserve(result.ranks.size());
+  for (const RankPlan& rank : result.ranks) plans.push_back(encode_rank(rank));
+  return {plans, result.warnings};
+}
+
+}  // namespace
+
+// Each binding call returns the rank's plan as JSON. They keep the GIL: they change the
+// environment.
+void add_binding(nb::module_& module) {
+  module.def(
+      "bind",
+      [](std::optional<int> gpu_id, bool cpu, bool memory, bool network, bool verify) {
+        return encode_rank(rankbind::bind(gpu_id, {cpu, memory, network, verify}));
+      },
+      nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  module.def("bind_rank", [](bool cpu, bool memory, bool network, bool verify) {
+    return encode_rank(bind_rank(BindOptions{cpu, memory, network, verify}));
+  });
+  module.def("bind_to_plan", [](const std::string& plan) {
+    RankPlan rank = decode_rank(plan);
+    bind_process(rank, true);
+    return encode_rank(rank);
+  });
+  module.def(
+      "check_binding",
+      [](std::optional<int> hint) {
+        const auto [rank, gpu, bus_id, cpus, nodes, devices] = check_binding(hint);
+        return std::tuple(rank, gpu, bus_id, cpus, nodes, devices);
+      },
+      nb::arg().none());
+  module.def("get_expected_binding", [](int gpu_id) {
+    const auto [cpus, nodes, devices] = get_expected_binding(gpu_id);
+    return std::tuple(cpus, nodes, devices);
+  });
+  using Lists = std::tuple<std::string, std::vector<int>, std::string>;
+  using Expected = std::tuple<std::string, std::vector<int>, std::vector<std::string>>;
+  module.def("validate_binding", [](const Lists& actual, const Expected& expected) {
+    const auto& [cpus, nodes, devices] = actual;
+    const auto result =
+        validate_binding({{}, {}, "", cpus, nodes, devices},
+                         {std::get<0>(expected), std::get<1>(expected), std::get<2>(expected)});
+    return std::tuple(result.cpu_ok, result.numa_ok, result.ucx_ok, result.expected_ucx_devices);
+  });
+  module.def("list_gpus", list_gpus);
+  module.def("plan_workers", plan_workers);
+}
+
+}  // namespace rankbind::python

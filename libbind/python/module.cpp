@@ -1,0 +1,6 @@
+#include "module.hpp"
+
+NB_MODULE(_core, module) {
+  module.attr("__version__") = RANKBIND_VERSION;
+  rankbind::python::add_binding(module);
+}

@@ -1,0 +1,145 @@
+"""The calls that bind and check this process. They match those of ``rapidsmpf.rrun``."""
+
+import json
+import os
+import warnings
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+from rankbind import _core
+
+_LARGEST_ID = 2**31 - 1
+
+
+class BindingWarning(RuntimeWarning):
+    """The process is bound, but less well than was asked."""
+
+
+@dataclass(frozen=True)
+class ResourceBinding:
+    """What a process has. CPU lists are strings such as ``0-19,40-59``."""
+
+    rank: int | None
+    gpu_id: int | None
+    gpu_pci_bus_id: str
+    cpu_affinity: str
+    numa_nodes: list[int]
+    ucx_net_devices: str
+
+
+@dataclass(frozen=True)
+class ExpectedBinding:
+    """What a process should have. Whatever is empty is not checked."""
+
+    cpu_affinity: str = ""
+    memory_binding: list[int] = field(default_factory=list)
+    network_devices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class BindingValidation:
+    """How the two compare."""
+
+    cpu_ok: bool
+    numa_ok: bool
+    ucx_ok: bool
+    expected_ucx_devices: str
+
+    def all_passed(self) -> bool:
+        return self.cpu_ok and self.numa_ok and self.ucx_ok
+
+
+@dataclass(frozen=True)
+class RankShare:
+    """What `bind_rank` took. ``device`` is the ordinal to select, or None without a GPU."""
+
+    rank: int
+    local_rank: int
+    device: int | None
+    gpu_ids: list[int]
+    cpu_affinity: str
+    numa_nodes: list[int]
+    nics: list[str]
+
+
+def mirror_environment(plan: str) -> dict[str, Any]:
+    """Repeats in ``os.environ``, which is a copy, what a binding call set. Returns its plan."""
+    rank: dict[str, Any] = json.loads(plan)
+    for name in rank["unset"]:
+        os.environ.pop(name, None)
+    os.environ.update(rank["env"])
+    return rank
+
+
+def _finish(plan: str) -> dict[str, Any]:
+    rank = mirror_environment(plan)
+    for text in rank["warnings"]:
+        warnings.warn(text, BindingWarning, stacklevel=3)
+    return rank
+
+
+def _gpu_index(gpu_id: object) -> int:
+    if isinstance(gpu_id, bool) or not isinstance(gpu_id, Integral) or int(gpu_id) < 0:
+        raise ValueError(f"gpu_id must be a non-negative integer, not {gpu_id!r}")
+    if int(gpu_id) > _LARGEST_ID:
+        raise RuntimeError(f"GPU {gpu_id} was not found")
+    return int(gpu_id)
+
+
+def bind(
+    gpu_id: int | None = None,
+    *,
+    cpu: bool = True,
+    memory: bool = True,
+    network: bool = True,
+    verify: bool = True,
+) -> None:
+    """Binds this process to a GPU's near cores, their memory, and its nearest NICs.
+
+    ``gpu_id`` is the index that nvidia-smi shows. Without it, the GPU is the first in the GPU mask,
+    which is left alone. Every thread moves, but older threads keep their memory policy, so bind
+    before importing libraries that start threads. A `BindingWarning` says what was not reached.
+
+    Raises:
+        ValueError: ``gpu_id`` is not a non-negative integer.
+        RuntimeError: There is no such GPU, or binding failed. The process is then as it was.
+    """
+    index = None if gpu_id is None else _gpu_index(gpu_id)
+    _finish(_core.bind(index, bool(cpu), bool(memory), bool(network), bool(verify)))
+
+
+def bind_rank(
+    *, cpu: bool = True, memory: bool = True, network: bool = True, verify: bool = True
+) -> RankShare:
+    """Takes this rank's own share, as ``mpirun rankbind PROGRAM`` would, GPU mask included.
+
+    Call it before CUDA or MPI start. Threads, warnings and errors are as for `bind`.
+    """
+    rank = _finish(_core.bind_rank(bool(cpu), bool(memory), bool(network), bool(verify)))
+    gpus = [gpu["id"] for gpu in rank["gpus"]]
+    numbers = rank["rank"], rank["local_rank"], rank.get("device")
+    return RankShare(*numbers, gpus, rank["cpus"], rank["numa_nodes"], rank["nics"])
+
+
+def check_binding(gpu_id_hint: int | None = None) -> ResourceBinding:
+    """The calling thread's binding, from the kernel. The GPU is the hint, or the mask's first."""
+    if gpu_id_hint is None or gpu_id_hint < 0:
+        return ResourceBinding(*_core.check_binding(None))
+    binding = ResourceBinding(*_core.check_binding(_gpu_index(min(gpu_id_hint, _LARGEST_ID))))
+    return replace(binding, gpu_id=gpu_id_hint)
+
+
+def get_expected_binding(gpu_id: int) -> ExpectedBinding:
+    """What ``bind(gpu_id)`` would give. Raises as `bind` does."""
+    return ExpectedBinding(*_core.get_expected_binding(_gpu_index(gpu_id)))
+
+
+def validate_binding(actual: ResourceBinding, expected: ExpectedBinding) -> BindingValidation:
+    """Compares as sets: order is free, and an extra member fails.
+
+    ``mlx5_0`` equals ``mlx5_0:1``. The IP interface that `bind` lists beside them is no extra.
+    """
+    have = actual.cpu_affinity, list(actual.numa_nodes), actual.ucx_net_devices
+    want = expected.cpu_affinity, list(expected.memory_binding), list(expected.network_devices)
+    return BindingValidation(*_core.validate_binding(have, want))

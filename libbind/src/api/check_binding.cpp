@@ -1,0 +1,96 @@
+#include <net/if.h>
+
+#include <set>
+
+#include "api/this_process.hpp"
+#include "binding/kernel.hpp"
+#include "job/launchers.hpp"
+#include "plan/rank_environment.hpp"
+#include "rankbind/bind.hpp"
+#include "support/environment.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+std::optional<int> non_negative(std::optional<int> number) {
+  return number >= 0 ? number : std::nullopt;
+}
+
+std::optional<int> own_rank(const Environment& environment) {
+  try {
+    if (const auto member = own_membership(environment)) return member->rank;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return non_negative(parse_integer(lookup(environment, "RRUN_RANK").value_or("")));
+}
+
+void identify_gpu(ResourceBinding& binding, const Environment& environment) {
+  const auto mask = any_mask(environment);
+  if (!binding.gpu_id && !mask) return;
+  try {
+    const Topology topology = describe_machine(environment);
+    const Gpu& gpu = select_gpu(topology, environment, binding.gpu_id);
+    binding.gpu_id = physical_index(topology, gpu);
+    binding.gpu_pci_bus_id = gpu.pci.str();
+  } catch (const Error&) {
+    // The empty bus id says that the GPU is unknown.
+    if (!binding.gpu_id) binding.gpu_id = non_negative(parse_integer(split(*mask, ',')[0]));
+  }
+}
+
+template <typename Entries>
+std::set<std::string> device_names(const Entries& entries) {
+  std::set<std::string> names;
+  for (const std::string_view entry : entries)
+    names.emplace(trim(entry.substr(0, entry.find(':'))));
+  return names;
+}
+
+bool same_devices(const std::string& actual, const std::vector<std::string>& expected) {
+  const auto wanted = device_names(expected);
+  auto names = device_names(split(actual, ','));
+  if (actual.find(':') != std::string::npos) {
+    std::erase_if(names, [&](const std::string& name) {
+      return !wanted.contains(name) && if_nametoindex(name.c_str()) != 0;
+    });
+  }
+  return names == wanted;
+}
+
+}  // namespace
+
+ResourceBinding check_binding(std::optional<int> gpu_id_hint) {
+  const Environment environment = current_environment();
+  ResourceBinding binding{own_rank(environment), non_negative(gpu_id_hint)};
+  identify_gpu(binding, environment);
+  binding.cpu_affinity = kernel::affinity().str();
+  const NodeSet nodes = kernel::memory_policy().value_or(kernel::Policy{}).nodes;
+  binding.numa_nodes = (nodes.empty() ? kernel::allowed_nodes() : nodes).ids();
+  binding.ucx_net_devices = lookup(environment, ucx_variable).value_or("");
+  return binding;
+}
+
+ExpectedBinding get_expected_binding(int gpu_id) {
+  const Environment environment = current_environment();
+  const Topology topology = describe_machine(environment);
+  const Gpu& gpu = select_gpu(topology, environment, gpu_id);
+  const RankPlan near = everything_near(topology, gpu, environment);
+  // An empty expectation would pass a process that cannot be near its GPU at all.
+  const bool elsewhere = !kernel::online_cpus().includes(topology.allowed_cpus);
+  const CpuSet cpus = near.cpus.empty() || elsewhere ? gpu.locality.cpus : near.cpus;
+  return {cpus.str(), (elsewhere ? home_nodes(topology, cpus) : near.numa_nodes).ids(), near.nics};
+}
+
+BindingValidation validate_binding(const ResourceBinding& actual, const ExpectedBinding& expected) {
+  const auto as_set = [](const std::vector<int>& ids) { return std::set(ids.begin(), ids.end()); };
+  const CpuSet cpus = CpuSet::parse(expected.cpu_affinity);
+  const auto& nodes = expected.memory_binding;
+  const auto& devices = expected.network_devices;
+  return {cpus.empty() || cpus == CpuSet::parse(actual.cpu_affinity),
+          nodes.empty() || as_set(nodes) == as_set(actual.numa_nodes),
+          devices.empty() || same_devices(actual.ucx_net_devices, devices), join(devices)};
+}
+
+}  // namespace rankbind

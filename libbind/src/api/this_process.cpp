@@ -1,0 +1,105 @@
+#include "api/this_process.hpp"
+
+#include "binding/kernel.hpp"
+#include "job/own_share.hpp"
+#include "plan/cpu_layout.hpp"
+#include "plan/rank_environment.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/discover.hpp"
+
+namespace rankbind {
+namespace {
+
+const CpuSet& at_load = initial_cpus();
+
+const Gpu& first_in_mask(const Topology& topology, const Environment& environment) {
+  const auto mask = any_mask(environment);
+  if (!mask) reject("no GPU ID specified, and no GPU mask such as CUDA_VISIBLE_DEVICES names one");
+  VisibleGpus visible;
+  try {
+    visible = visible_gpus(topology, environment);
+  } catch (const InputError& error) {
+    visible.fault = error.what();
+  }
+  if (visible.devices.empty()) {
+    const auto why = visible.fault.empty() ? "it shows no GPU of this node" : visible.fault;
+    reject("the GPU mask's first entry, {}, is not a valid GPU ID: {}", quote(split(*mask, ',')[0]),
+           why);
+  }
+  if (visible.masks.empty())
+    reject("no GPU ID specified, and no mask of this node's GPU vendor is set");
+  // Where rankbind shows a rank every GPU, this says which is its own.
+  const int own = parse_integer(lookup(environment, "RANKBIND_DEVICE").value_or("")).value_or(0);
+  return *visible.devices[own > 0 && own < length(visible.devices) ? own : 0].gpu;
+}
+
+CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& environment) {
+  const CpuSet near = gpu.locality.cpus & topology.allowed_cpus;
+  const auto member = own_membership(environment);
+  if (member && member->kind != LauncherKind::rankbind) {
+    return near &
+           launchers_pool(topology, *member, environment, initial_cpus()).value_or(initial_cpus());
+  }
+  // A parent that bound itself elsewhere must not hold us there, but a scheduler may.
+  const bool confined = near.intersects(initial_cpus()) || environment.contains("SLURM_JOB_ID");
+  return confined ? near & initial_cpus() : near;
+}
+
+}  // namespace
+
+const CpuSet& initial_cpus() {
+  static const CpuSet cpus = kernel::affinity();
+  return cpus;
+}
+
+Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor) {
+  const std::string file = lookup(environment, topology_variable).value_or("");
+  return discover(Discovery{.file = file,
+                            .environment = environment,
+                            .vendor = vendor,
+                            .may_be_elsewhere = true})
+      .topology;
+}
+
+int physical_index(const Topology& topology, const Gpu& gpu) {
+  return topology.vendor == Vendor::nvidia ? gpu.mask_index.value() : gpu.id;
+}
+
+const Gpu& select_gpu(const Topology& topology, const Environment& environment,
+                      std::optional<int> index) {
+  if (!index) return first_in_mask(topology, environment);
+  if (*index < 0) reject("a GPU ID must be a non-negative integer, not {}", *index);
+  IdSet known;
+  for (const Gpu* gpu : usable_gpus(topology)) {
+    if (physical_index(topology, *gpu) == index) return *gpu;
+    known.insert(physical_index(topology, *gpu));
+  }
+  reject("GPU {} was not found; {}", *index,
+         known.empty() ? "this process has no GPU" : "this process has GPUs " + known.str());
+}
+
+std::optional<std::string> any_mask(const Environment& environment) {
+  for (const char* name : {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
+                           "ZE_AFFINITY_MASK"}) {
+    if (auto mask = lookup(environment, name); mask && !trim(*mask).empty()) return mask;
+  }
+  return std::nullopt;
+}
+
+RankPlan everything_near(const Topology& topology, const Gpu& gpu, const Environment& environment) {
+  RankPlan near;
+  near.gpus = {{gpu.id, gpu.pci, gpu.uuid}};
+  near.cpus = usable_near(topology, gpu, environment);
+  near.cores = CpuLayout(topology).cores_of(near.cpus).size();
+  near.numa_nodes = home_nodes(topology, near.cpus.empty() ? gpu.locality.cpus : near.cpus) &
+                    topology.allowed_nodes;
+  const Nics nics = nearest_nics(topology, candidate_nics(topology, {}).nics, gpu.locality).nics;
+  near.nics = names_of(nics);
+  if (!nics.empty()) near.env.emplace(ucx_variable, ucx_devices(topology, nics));
+  return near;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,21 @@
+# Everything that rankbind needs, without root. docs/installing.md has the commands.
+name: rankbind
+channels: [conda-forge, nodefaults]
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.22
+  - ninja
+  - pkg-config
+  - cli11
+  - expat
+  - fmt
+  - libhwloc >=2.5,<3
+  - libnuma
+  - libpmix-devel
+  - nlohmann_json
+  - python >=3.10
+  - pip
+  - nanobind
+  - scikit-build-core
+  - distributed
