@@ -5,6 +5,9 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE rankbind_core GTest::gmock_main rapidcheck)
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
+file(GLOB nvml_hint ${PROJECT_SOURCE_DIR}/build/venv/lib/*/site-packages/nvidia/nvml_dev/include)
+find_path(NVML_HEADER_DIRECTORY nvml.h HINTS ${nvml_hint} REQUIRED)
+target_include_directories(unit_tests SYSTEM PRIVATE ${NVML_HEADER_DIRECTORY})
 add_test(NAME unit COMMAND unit_tests)
 
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c)

@@ -2,13 +2,16 @@
 //
 // NVML_STAND_IN names a file with a line for each GPU, of words such as
 //   pci=00000000:23:00.0 uuid=GPU-aa name=A100 minor=0 mig=MIG-1 mig=MIG-2 forbidden=1
-// nvmlInit_v2 creates FILE.opened, so that a test can tell whether NVML was used.
+//   total=40960 free=1024 busy=90 (MiB and percent), and the faults ecc=1 lost=1 bad_row=1
+// A test may replace the file at any time. nvmlInit_v2 creates FILE.opened, so that a test can tell
+// whether NVML was used.
 
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <sstream>
 #include <string>
 
@@ -17,8 +20,9 @@
 namespace rankbind::nvml {
 
 struct Device {
-  std::map<std::string, std::string> fields;
-  std::deque<Device*> partitions;
+  unsigned index = 0;
+  /// Empty for a whole GPU.
+  std::string partition;
 };
 
 namespace {
@@ -28,13 +32,45 @@ constexpr Status no_permission = 4;
 constexpr Status not_found = 6;
 constexpr Status driver_not_loaded = 9;
 
-std::deque<Device> gpus;
-std::deque<Device> partitions;
+using Fields = std::multimap<std::string, std::string>;
+
+std::deque<Fields> read_gpus() {
+  std::deque<Fields> gpus;
+  std::ifstream file(std::getenv("NVML_STAND_IN"));
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    Fields& gpu = gpus.emplace_back();
+    for (std::string key, value; std::getline(words >> std::ws, key, '=') >> value;)
+      gpu.emplace(key, value);
+  }
+  return gpus;
+}
+
+Device* handle(unsigned index, const std::string& partition = "") {
+  static std::mutex mutex;
+  static std::deque<Device> handles;
+  const std::lock_guard lock(mutex);
+  return &handles.emplace_back(Device{index, partition});
+}
+
+template <typename Use>
+Status with_field(Device* device, const char* key, Use use) {
+  const Fields gpu = device->partition.empty() ? read_gpus().at(device->index)
+                                               : Fields{{"uuid", device->partition}};
+  if (gpu.contains("lost")) return gpu_is_lost;
+  if (!gpu.contains(key)) return not_supported;
+  use(gpu.find(key)->second);
+  return success;
+}
 
 Status copy_field(Device* device, const char* key, char* text, unsigned size) {
-  if (!device->fields.contains(key)) return not_supported;
-  std::snprintf(text, size, "%s", device->fields[key].c_str());
-  return success;
+  return with_field(device, key,
+                    [&](const auto& value) { std::snprintf(text, size, "%s", value.c_str()); });
+}
+
+template <typename Number>
+Status read_number(Device* device, const char* key, Number* number, int shift = 0) {
+  return with_field(device, key, [&](const auto& value) { *number = std::stoull(value) << shift; });
 }
 
 }  // namespace
@@ -48,30 +84,20 @@ Status nvmlInit_v2() {
   const char* path = std::getenv("NVML_STAND_IN");
   if (path == nullptr) return driver_not_loaded;
   const std::ofstream mark(std::string(path) + ".opened");
-  gpus.clear();
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    Device& gpu = gpus.emplace_back();
-    std::istringstream words(line);
-    for (std::string key, value; std::getline(words >> std::ws, key, '=') >> value;) {
-      gpu.fields[key] = value;
-      if (key == "mig")
-        gpu.partitions.push_back(&partitions.emplace_back(Device{{{"uuid", value}}}));
-    }
-  }
   return success;
 }
 
 Status nvmlShutdown() { return success; }
 
 Status nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = gpus.size();
+  *count = read_gpus().size();
   return success;
 }
 
 Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device** device) {
-  *device = &gpus.at(index);
-  return (*device)->fields.contains("forbidden") ? no_permission : success;
+  *device = handle(index);
+  const Fields gpu = read_gpus().at(index);
+  return gpu.contains("lost") ? gpu_is_lost : gpu.contains("forbidden") ? no_permission : success;
 }
 
 Status nvmlDeviceGetPciInfo_v3(Device* device, PciInfo* pci) {
@@ -87,19 +113,39 @@ Status nvmlDeviceGetName(Device* device, char* text, unsigned size) {
 }
 
 Status nvmlDeviceGetMinorNumber(Device* device, unsigned* minor) {
-  if (!device->fields.contains("minor")) return not_supported;
-  *minor = std::stoul(device->fields["minor"]);
-  return success;
+  return read_number(device, "minor", minor);
+}
+
+Status nvmlDeviceGetMemoryInfo(Device* device, Memory* memory) {
+  const Status status = read_number(device, "total", &memory->total, 20);
+  memory->free = memory->total;
+  read_number(device, "free", &memory->free, 20);
+  return status;
+}
+
+Status nvmlDeviceGetUtilizationRates(Device* device, Utilization* busy) {
+  return read_number(device, "busy", &busy->gpu);
+}
+
+Status nvmlDeviceGetTotalEccErrors(Device* device, int kind, int /*since*/,
+                                   unsigned long long* count) {
+  return read_number(device, kind == uncorrected ? "ecc" : "corrected", count);
+}
+
+Status nvmlDeviceGetRemappedRows(Device* device, unsigned* /*corrected*/, unsigned* /*uncorrected*/,
+                                 unsigned* /*pending*/, unsigned* failed) {
+  return read_number(device, "bad_row", failed);
 }
 
 Status nvmlDeviceGetMaxMigDeviceCount(Device* device, unsigned* count) {
-  *count = device->partitions.empty() ? 0 : 7;
+  *count = read_gpus().at(device->index).contains("mig") ? 7 : 0;
   return success;
 }
 
 Status nvmlDeviceGetMigDeviceHandleByIndex(Device* device, unsigned index, Device** partition) {
-  if (index >= device->partitions.size()) return not_found;
-  *partition = device->partitions[index];
+  const Fields gpu = read_gpus().at(device->index);
+  if (index >= gpu.count("mig")) return not_found;
+  *partition = handle(device->index, std::next(gpu.lower_bound("mig"), index)->second);
   return success;
 }
 

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "machines.hpp"
+#include "share/sensors.hpp"
 
 namespace rankbind {
 namespace {
@@ -86,6 +87,24 @@ TEST_F(Driver, AmdPartitionsShareTheirGpusPlace) {
   ask_amd_driver(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(0, 1, -1, -1, -1));
   EXPECT_EQ(gpus[1].locality.cpus.str(), "12-15");
+}
+
+TEST_F(Driver, AmdStateComesFromSysfs) {
+  const auto device = "/sys/bus/pci/devices/" + gpus[0].pci.str();
+  write(device + "/mem_info_vram_total", "68719476736\n");
+  write(device + "/mem_info_vram_used", "736\n");
+  write(device + "/gpu_busy_percent", "42\n");
+  write(device + "/ras/umc_err_count", "ue: 0\nce: 9\n");
+  const Sensors sensors(four_gpus(Vendor::amd), query.root);
+  const GpuStatus gpu = sensors.read(gpus[0]);
+  EXPECT_EQ(std::tuple(gpu.free_memory, gpu.utilization, gpu.slots, gpu.failed()),
+            std::tuple(68719476000U, 42, 32, false));
+  EXPECT_FALSE(sensors.read(gpus[1]).free_memory);
+
+  write(device + "/ras/gfx_err_count", "ue: 1\nce: 0\n");
+  write(device + "/config", "\xff\xff\xff\xff");
+  EXPECT_THAT(sensors.read(gpus[0]).faults,
+              ElementsAre("fell off the bus", "uncorrected ECC errors"));
 }
 
 TEST_F(Driver, IntelCountsTilesUnlessAskedForCards) {

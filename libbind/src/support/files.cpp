@@ -54,8 +54,7 @@ std::string read_user_file(const std::string& path, std::string_view what, std::
   if (content->size() > limit) {
     reject("{} {} is larger than the limit of {} MiB", what, quote(path), limit >> 20);
   }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (content->starts_with(byte_order_mark)) content->erase(0, byte_order_mark.size());
+  content->erase(0, content->size() - without_byte_order_mark(*content).size());
   return std::move(*content);
 }
 

@@ -31,6 +31,11 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+bool is_utf8(const std::string& text) {
+  const Json value = text;
+  return to_text(value) == value.dump(-1, ' ', false, Json::error_handler_t::ignore);
+}
+
 Json parse_json(std::string_view text) {
   limit_depth(text);
   try {

@@ -17,6 +17,9 @@ inline constexpr int json_schema = 1;
 /// Bytes that are not UTF-8 become U+FFFD. A negative `indent` gives one line.
 std::string to_text(const Json& value, int indent = -1);
 
+/// Whether JSON can hold the text as it is.
+bool is_utf8(const std::string& text);
+
 /// Throws InputError if the text is malformed or nested absurdly deep.
 Json parse_json(std::string_view text);
 

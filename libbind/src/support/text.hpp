@@ -15,6 +15,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ",");
 
+std::string_view without_byte_order_mark(std::string_view text);
+
 std::string lower_case(std::string_view text);
 
 /// The number that the whole of the trimmed text spells, if it does.

@@ -74,7 +74,7 @@ void ask_nvidia_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
   number_by_device_files(known, query.root);
 
   // gVisor and WSL pass a GPU through and show neither it nor the driver's files.
-  const bool any_sign = !gpus.empty() || !known.empty() ||
+  const bool any_sign = query.needs_uuids || !gpus.empty() || !known.empty() ||
                         path_exists(query.root + "/dev/nvidiactl") ||
                         path_exists(query.root + "/dev/dxg");
   const auto session = any_sign && !files_suffice(known, query) ? nvml::Session::open() : nullptr;
