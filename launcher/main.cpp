@@ -19,11 +19,13 @@ struct Command {
   int (*run)(std::span<const std::string>);
 };
 
-constexpr std::array<Command, 4> commands{{
+constexpr std::array<Command, 6> commands{{
     {"run", run_command},
     {"plan", plan_command},
     {"check", check_command},
     {"topo", topo_command},
+    {"gpus", gpus_command},
+    {"queue", queue_command},
 }};
 
 /// If one were closed, the next file that we open would take its place.

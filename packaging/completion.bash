@@ -12,7 +12,8 @@ _rankbind() {
   # Once the program to run has been named, the words are its own.
   for ((i = 1; i < COMP_CWORD; i++)); do
     [[ ${COMP_WORDS[i]} == -* || ${COMP_WORDS[i]} == "$command" ]] && continue
-    grep -qE -e " ${COMP_WORDS[i - 1]//[^a-zA-Z-]/}(, --[a-z-]+)? [A-Z]" <<<"$help" || return 0
+    grep -qE -e "^  (-., )?${COMP_WORDS[i - 1]//[^a-zA-Z-]/}(, --[a-z-]+)? [A-Z]" <<<"$help" ||
+      return 0
   done
 
   if [[ $previous == -* ]] && row=$(grep -E -e " $previous(, --[a-z-]+)? [A-Z]" <<<"$help"); then

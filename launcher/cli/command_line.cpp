@@ -169,6 +169,12 @@ std::chrono::milliseconds parse_duration(std::string_view text) {
       std::chrono::duration<double, std::milli>(value * scale));
 }
 
+std::chrono::milliseconds parse_time_limit(std::string_view text) {
+  const auto limit = parse_duration(text);
+  if (limit.count() == 0) reject("the time must be above 0");
+  return limit;
+}
+
 Words parse_list(std::string_view text) {
   const auto entries = split(text, ',');
   if (entries.empty() || std::ranges::count(entries, "") > 0) {

@@ -60,6 +60,8 @@ class CommandLine {
 int parse_count(std::string_view text, int least = 1);
 /// Seconds, or a number with the unit ms, s, m or h.
 std::chrono::milliseconds parse_duration(std::string_view text);
+/// The same, but above 0.
+std::chrono::milliseconds parse_time_limit(std::string_view text);
 /// The entries of a comma-separated list, of which none may be empty.
 Words parse_list(std::string_view text);
 

@@ -46,15 +46,20 @@ void Placement::add_machine_options(CommandLine& line) {
               [this](const auto& path) { topology_file = path; });
 }
 
-void Placement::add_options(CommandLine& line) {
+void Placement::add_options(CommandLine& line, For whom) {
   line.section("Placement");
-  line.option("-n", "N", "ranks (also -np); default: one per GPU, or per NUMA node",
+  line.option("-n", "N",
+              whom == For::jobs ? "without GPUs, jobs at once; default: one per core"
+                                : "ranks (also -np); default: one per GPU, or per NUMA node",
               [this](const auto& text) { request.ranks = parse_count(text); });
   line.repeatable_option("-g,--gpus", "LIST", "GPUs, in order: ids, ranges, UUIDs or PCI addresses",
                          append_to(request.gpus));
-  line.option("--gpus-per-rank", "K", "K GPUs each, the best-connected together",
-              [this](const auto& text) { request.gpus_per_rank = parse_count(text); });
-  add_choice<Mapping>(line, "--map", "which ranks share a GPU", request.mapping);
+  if (whom == For::ranks) {
+    line.option("--gpus-per-rank", "K", "K GPUs each, the best-connected together",
+                [this](const auto& text) { request.gpus_per_rank = parse_count(text); });
+    add_choice<Mapping>(line, "--map", "which ranks share a GPU", request.mapping);
+    add_choice<Visibility>(line, "--visible", "what the GPU mask shows", request.visible);
+  }
   line.repeatable_option("--bind-to", "WHAT", "cpu|memory|network|all|none; default: all",
                          [this](const auto& list) { bind_to(list); });
   add_choice<CoreMode>(line, "--cores", "how to divide cores", request.cores);
@@ -67,7 +72,6 @@ void Placement::add_options(CommandLine& line) {
   line.repeatable_option("--nics", "LIST", "the NICs to choose from: names or globs",
                          append_to(request.nics));
   line.flag("--libfabric", "also select the NICs through libfabric's variables", request.libfabric);
-  add_choice<Visibility>(line, "--visible", "what the GPU mask shows", request.visible);
   add_machine_options(line);
   line.flag("--strict", "stop if a binding is degraded or unavailable", strict);
 }
@@ -100,12 +104,19 @@ void Placement::bind_to(const std::string& list) {
 
 Machine Placement::discover() const {
   const auto is_uuid = [](const auto& name) { return lower_case(name).starts_with("gpu-"); };
-  return rankbind::discover(
-      Discovery{topology_file, request.environment, std::ranges::any_of(request.gpus, is_uuid)});
+  return rankbind::discover(Discovery{topology_file, request.environment,
+                                      needs_sensors || std::ranges::any_of(request.gpus, is_uuid)});
 }
 
 Topology Placement::describe() const {
   return topology_file.empty() ? discover().topology : load_topology(topology_file);
+}
+
+Environment Placement::environment_for_programs() const {
+  Environment environment = request.environment;
+  if (!topology_file.empty())
+    environment[std::string(topology_variable)] = std::filesystem::absolute(topology_file);
+  return environment;
 }
 
 void Placement::enforce(Words warnings, std::span<const RankPlan> ranks,

@@ -15,7 +15,8 @@ class Placement {
 
   /// Only --topology.
   void add_machine_options(CommandLine& line);
-  void add_options(CommandLine& line);
+  enum class For { ranks, jobs };
+  void add_options(CommandLine& line, For whom = For::ranks);
   /// Whether the parsed line has an option that says where ranks go.
   static bool any_given(const CommandLine& line);
 
@@ -24,6 +25,9 @@ class Placement {
   /// The machine in the topology file, which may be another; without a file, this one.
   [[nodiscard]] Topology describe() const;
 
+  /// What programs inherit. It names the topology file, so that they see the same machine.
+  [[nodiscard]] Environment environment_for_programs() const;
+
   /// Under --strict, throws if anything about these ranks is degraded or unavailable.
   /// Otherwise it only warns. `on_this_machine` also asks the kernel what it allows.
   void enforce(Words warnings, std::span<const RankPlan> ranks, bool on_this_machine) const;
@@ -31,6 +35,8 @@ class Placement {
   Request request;
   std::filesystem::path topology_file;
   bool strict = false;
+  /// NVML will be opened anyway, so discovery may ask it too.
+  bool needs_sensors = false;
 
  private:
   void bind_to(const std::string& list);

@@ -17,6 +17,8 @@ constexpr const char* summary =
     "  rankbind plan            show where ranks would go, and why\n"
     "  rankbind check           compare actual bindings with expected ones\n"
     "  rankbind topo            show the GPUs with their cores, memory and NICs\n"
+    "  rankbind gpus            show the GPUs' load and health, and who holds them\n"
+    "  rankbind queue           run many independent jobs over the GPUs\n"
     "  rankbind --version";
 
 void set_variable(Environment& environment, const std::string& setting) {
@@ -35,10 +37,7 @@ void add_supervision_options(CommandLine& line, Supervision& supervision) {
               [&](const auto& path) { supervision.output.directory = path; });
   line.flag("--keep-going", "let the other ranks finish when one fails", supervision.keep_going);
   line.option("--timeout", "TIME", "end the job after this long (30, 10m, 2h)",
-              [&](const auto& text) {
-                supervision.timeout = parse_duration(text);
-                if (supervision.timeout->count() == 0) reject("the time must be above 0");
-              });
+              [&](const auto& text) { supervision.timeout = parse_time_limit(text); });
   line.option("--grace", "TIME", "from SIGTERM to SIGKILL; default: 5 s",
               [&](const auto& text) { supervision.grace = parse_duration(text); });
 }
@@ -89,6 +88,7 @@ int run_command(std::span<const std::string> words) {
   line.repeatable_option(
       "-x,--set-env", "VAR=VALUE", "set a variable in every rank",
       [&](const auto& setting) { set_variable(options.placement.request.environment, setting); });
+  line.flag("--reserve", "wait until the ranks can lease GPUs of their own", options.reserve);
   line.flag("--slurm", "insist on being a task of srun", options.slurm);
   line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
               [&](const auto& text) { options.local_size = parse_count(text); });

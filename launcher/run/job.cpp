@@ -4,14 +4,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "binding/apply.hpp"
 #include "cli/messages.hpp"
 #include "cli/plan_text.hpp"
 #include "job/launchers.hpp"
 #include "plan/rank_environment.hpp"
-#include "supervise/descendants.hpp"
+#include "supervise/stragglers.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
@@ -43,7 +41,12 @@ class JobRun {
     while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
     timeout_.stop();
 
-    if (!ending_) let_stragglers_finish();
+    StragglerWatch stragglers(loop_);
+    stragglers.start(0, job_.supervision.grace, [this](bool any_left) {
+      if (ending_ || supervisor_.empty()) return;
+      if (any_left) output_.say("ending processes that the ranks left running");
+      end_processes({SIGTERM});
+    });
     while (!supervisor_.empty()) loop_.turn();
 
     if (const auto warning = wire_up_.closing_warning(job_.program); warning && !status_) {
@@ -59,28 +62,6 @@ class JobRun {
   }
 
  private:
-  /// A `tee` or `gzip` that a rank started may still be at work, and has the grace to finish.
-  /// A daemon, which lies idle, need not hold the job up.
-  void let_stragglers_finish() {
-    const auto deadline = Clock::now() + job_.supervision.grace;
-    auto last_active = Clock::now();
-    std::vector<Descendant> left;
-    Timer tick(loop_);
-    while (!supervisor_.empty() && !ending_ &&
-           Clock::now() < std::min(deadline, last_active + 250ms)) {
-      if (!tick.running()) {
-        const auto before = std::exchange(left, find_descendants());
-        if (left != before || std::ranges::any_of(left, &Descendant::busy))
-          last_active = Clock::now();
-        tick.start(10ms, [] {});
-      }
-      loop_.turn();
-    }
-    if (supervisor_.empty() || ending_) return;
-    output_.say("ending processes that the ranks left running");
-    end_processes({SIGTERM});
-  }
-
   void start_ranks() {
     constexpr int batch = 16;
     const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -208,7 +189,8 @@ class JobRun {
 }  // namespace
 
 int run_job(const Job& job) {
-  return run_guarded([&](Guard guard) { return JobRun(job, std::move(guard)).run(); });
+  return run_guarded(job.wire_up.pmix.offered,
+                     [&](Guard guard) { return JobRun(job, std::move(guard)).run(); });
 }
 
 }  // namespace rankbind

@@ -4,6 +4,8 @@
 #include "cli/messages.hpp"
 #include "cli/plan_text.hpp"
 #include "job/own_share.hpp"
+#include "run/program.hpp"
+#include "run/reserve.hpp"
 #include "run/run.hpp"
 #include "wireup/mpi_library.hpp"
 #include "wireup/tripwires.hpp"
@@ -41,8 +43,15 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
   const Machine machine = placement.discover();
   Request request = placement.request;
   request.pool = kernel::affinity();
-  Plan result = task ? plan_for_task(machine.topology, request, *task, *request.pool)
-                     : plan(machine.topology, request);
+  std::vector<GpuLock> leases;
+  if (options.reserve) {
+    find_program(options.command.front(), request.environment);  // A mistake should not wait first.
+    leases = reserve_gpus(machine.topology, request, options.dry_run);
+  }
+  // With GPUs of its own, a task need not divide the node with the others.
+  Plan result = task && !options.reserve
+                    ? plan_for_task(machine.topology, request, *task, *request.pool)
+                    : plan(machine.topology, request);
   if (options.dry_run) print(plan_text(result));
 
   Job job = make_job(options, std::move(result.ranks), task);

@@ -13,13 +13,9 @@ Job make_job(const RunOptions& options, std::vector<RankPlan> ranks,
              const std::optional<Membership>& outer) {
   Job job{{}, std::move(ranks), options.supervision, options.is_probe};
   Child& program = job.program;
-  program.environment = options.placement.request.environment;
+  program.environment = options.placement.environment_for_programs();
   program.path = find_program(options.command.front(), program.environment);
   program.arguments = options.command;
-  if (const auto& file = options.placement.topology_file; !file.empty()) {
-    // So that `check` and the library, inside a rank, see the same machine.
-    program.environment[std::string(topology_variable)] = std::filesystem::absolute(file);
-  }
   if (options.torch) set_torch_master(program.environment, outer);
   for (RankPlan& rank : job.ranks) {
     if (options.torch) set_torch_ranks(rank);
@@ -42,7 +38,11 @@ int run(RunOptions options) {
     }
     member->local_size = options.local_size;
   }
-  if (needs_handover(options, member.has_value())) return hand_over(options);
+  const bool elsewhere = needs_handover(options, member.has_value());
+  if (options.reserve && (elsewhere || (member && !request.ranks))) {
+    reject("--reserve is for ranks that rankbind starts on this node, not for another launcher's");
+  }
+  if (elsewhere) return hand_over(options);
   if (!options.hosts.empty() && options.hosts[0].ranks) {
     request.ranks = spread_ranks(options.hosts, request.ranks, 0)[0].ranks;
   }

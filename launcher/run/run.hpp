@@ -23,6 +23,7 @@ struct RunOptions {
   MpiMode mpi = MpiMode::automatic;
   bool torch = false;
   Hosts hosts;
+  bool reserve = false;
   bool dry_run = false;
   bool verbose = false;
   /// Take this process for a Slurm task, whatever other launchers' variables it has.

@@ -102,7 +102,7 @@ sigset_t job_signals() {
   return signals;
 }
 
-int run_guarded(const std::function<int(Guard)>& supervise) {
+int run_guarded(bool needs_scratch, const std::function<int(Guard)>& supervise) {
   const sigset_t signals = job_signals();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   for (int number = 1; number < NSIG; ++number) {
@@ -114,7 +114,7 @@ int run_guarded(const std::function<int(Guard)>& supervise) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   Fd relay(ends[1]);
-  Guard guard{Fd(ends[0]), getpgrp(), make_scratch()};
+  Guard guard{Fd(ends[0]), getpgrp(), needs_scratch ? make_scratch() : ""};
   const pid_t supervisor = fork();
   if (supervisor < 0) {
     const int error = errno;

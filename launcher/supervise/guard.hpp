@@ -16,7 +16,8 @@ struct Guard {
   Fd relay;
   /// The process group in which the user started us, which owns the terminal.
   pid_t group = 0;
-  /// A private directory, in memory if possible, that is removed when the job ends.
+  /// A private directory, in memory if possible, that is removed when the job ends. Empty if
+  /// none was asked for.
   std::string scratch;
 };
 
@@ -34,6 +35,6 @@ sigset_t job_signals();
 /// No process can clean up after its own SIGKILL, so there are two, in different process groups,
 /// and each ends the whole job if the other dies. The one that the user started stays behind as the
 /// guard: it passes on signals, and stops and continues with the shell's job.
-int run_guarded(const std::function<int(Guard)>& supervise);
+int run_guarded(bool needs_scratch, const std::function<int(Guard)>& supervise);
 
 }  // namespace rankbind

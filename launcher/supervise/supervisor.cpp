@@ -51,6 +51,11 @@ pid_t Supervisor::start(Child child, bool at_terminal, ExitHandler on_exit) {
   return pid;
 }
 
+bool Supervisor::in_foreground(int terminal) const {
+  const pid_t group = tcgetpgrp(terminal);
+  return group < 0 || group == guard_.group;
+}
+
 void Supervisor::signal_children(int number) const {
   for (const auto& entry : children_) kill(entry.first, number);
 }

@@ -48,6 +48,8 @@ class Supervisor {
   [[nodiscard]] bool empty() const { return empty_; }
   /// Whether the guard has died, so that nobody is waiting for us.
   [[nodiscard]] bool abandoned() const { return !guard_.relay; }
+  /// Whether the shell has the job in the foreground of that terminal.
+  [[nodiscard]] bool in_foreground(int terminal) const;
   [[nodiscard]] bool killing() const { return killing_; }
   [[nodiscard]] const std::string& scratch() const { return guard_.scratch; }
 

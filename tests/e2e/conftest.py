@@ -3,6 +3,7 @@ import os
 import pytest
 from harness import CPUS, ROOT, need, need_programs, run
 from rigs import Rig
+from shared_node import SharedNode
 from topologies import gpu, machine, rdma
 
 
@@ -28,6 +29,11 @@ def slurm():
     need_programs("ip", "slurmctld", "slurmd", "srun", "munged")
     with Rig("two-node-slurm") as rig:
         yield rig
+
+
+@pytest.fixture
+def node(tmp_path, two_gpus):
+    return SharedNode(tmp_path, two_gpus)
 
 
 @pytest.fixture

@@ -64,12 +64,12 @@ class Watched:
 
 
 class Job(Watched):
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, env=None, **options):
         super().__init__()
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.process = subprocess.Popen(
             ["rankbind", *map(str, arguments)],
-            env=ENVIRONMENT | self.env,
+            env=ENVIRONMENT | self.env | (env or {}),
             process_group=0,
             **pipes | options,
         )

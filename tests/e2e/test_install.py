@@ -67,7 +67,8 @@ def test_the_library_exports_only_what_its_headers_declare(prefix):
     (library,) = prefix.glob("lib*/**/librankbind.so.0")
     assert "[librankbind.so.0]" in run("readelf", "-d", library).ok().out
     headers = "".join(path.read_text() for path in prefix.glob("include/rankbind/*"))
-    public = set(re.findall(r"RANKBIND_API (?:[\w:<>, *]+ )?(\w+)(?:\(| \{| :)", headers))
+    public = set(re.findall(r"(?:class|struct) RANKBIND_API (\w+)", headers))
+    public |= set(re.findall(r"^RANKBIND_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     lines = run("nm", "-DC", "--defined-only", library).ok().out.splitlines()
     exported = {re.search(r"rankbind::(\w+)|(rankbind_\w+)|$", line) for line in lines}
     assert {match[1] or match[2] for match in exported} == public

@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "cli/messages.hpp"
+#include "cli/placement.hpp"
+#include "cli/table.hpp"
+#include "commands/commands.hpp"
+#include "rankbind/gpus.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr const char* unknown = "unknown";
+
+std::string user_name(unsigned uid) {
+  const passwd* entry = getpwuid(uid);
+  return entry != nullptr ? entry->pw_name : std::to_string(uid);
+}
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+std::string inventory_json(const std::vector<GpuStatus>& gpus) {
+  Json document{{"schema", json_schema}, {"gpus", Json::array()}};
+  for (const GpuStatus& gpu : gpus) {
+    Json holder;
+    if (gpu.holder)
+      holder = {
+          {"pid", gpu.holder->pid}, {"uid", gpu.holder->uid}, {"user", user_name(gpu.holder->uid)}};
+    document["gpus"].push_back({{"id", gpu.id},
+                                {"uuid", or_null(gpu.uuid)},
+                                {"model", or_null(gpu.model)},
+                                {"pci_bus_id", gpu.pci.str()},
+                                {"total_memory", or_null(gpu.total_memory)},
+                                {"free_memory", or_null(gpu.free_memory)},
+                                {"utilization", or_null(gpu.utilization)},
+                                {"ecc_errors", or_null(gpu.ecc_errors)},
+                                {"faults", gpu.faults},
+                                {"slots", gpu.slots},
+                                {"holder", holder},
+                                {"free", gpu.free()}});
+  }
+  return to_text(document) + '\n';
+}
+
+std::string inventory_text(const std::vector<GpuStatus>& gpus) {
+  if (gpus.empty()) return "No GPU is visible.\n";
+  const auto gibibytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
+  std::vector<Words> rows{
+      {"GPU", "MODEL", "PCI", "FREE/GiB", "BUSY", "SLOTS", "HEALTH", "HELD BY", "UUID"}};
+  for (const GpuStatus& gpu : gpus) {
+    rows.push_back(
+        {std::to_string(gpu.id), gpu.model.empty() ? unknown : gpu.model, gpu.pci.str(),
+         gpu.free_memory && gpu.total_memory
+             ? fmt::format("{:.1f}/{:.1f}", gibibytes(*gpu.free_memory),
+                           gibibytes(*gpu.total_memory))
+             : unknown,
+         gpu.utilization ? fmt::format("{}%", *gpu.utilization) : unknown,
+         std::to_string(gpu.slots),
+         gpu.failed()       ? "FAILED: " + join(gpu.faults, ", ")
+         : gpu.total_memory ? "ok"
+                            : unknown,
+         gpu.holder ? fmt::format("{} (pid {})", user_name(gpu.holder->uid), gpu.holder->pid) : "",
+         gpu.uuid.empty() ? unknown : gpu.uuid});
+  }
+  return format_table(std::move(rows));
+}
+
+}  // namespace
+
+int gpus_command(std::span<const std::string> words) {
+  Placement placement;
+  bool json = false;
+  bool watch = false;
+  CommandLine line("rankbind gpus", "[options]",
+                   "Show each visible GPU's memory, load and health, and who holds it.");
+  placement.add_machine_options(line);
+  line.flag("--json", "print one line of JSON", json);
+  line.flag("--watch", "refresh every second", watch);
+  line.parse_options(words);
+
+  placement.needs_sensors = true;
+  const Inventory inventory(placement.describe(), placement.request.environment);
+  const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
+  for (;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    const auto gpus = inventory.gpus();
+    print((redraw ? "\x1b[H\x1b[J" : "") + (json ? inventory_json(gpus) : inventory_text(gpus)));
+    if (!watch) return 0;
+  }
+}
+
+}  // namespace rankbind

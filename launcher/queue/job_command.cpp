@@ -1,0 +1,102 @@
+#include "queue/job_command.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "run/program.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr const char* value_variable = "RANKBIND_VALUE";
+
+/// Copies a script, replacing each `mark` with `replacement(quote)`, where `quote` is the kind of
+/// quotes that it stands in, or a blank. "${#}" and the like are the shell's, and stay.
+template <typename Replacement>
+std::string substitute(std::string_view script, std::string_view mark, Replacement replacement) {
+  std::string result;
+  std::string open = " ";  // The quotes and parentheses that we are within.
+  for (std::size_t i = 0; i < script.size(); ++i) {
+    const char letter = script[i];
+    const char within = open.back();
+    if (script.substr(i).starts_with(mark) && (i == 0 || script[i - 1] != '$')) {
+      result += replacement(within == '(' ? ' ' : within);
+      i += mark.size() - 1;
+      continue;
+    }
+    result += letter;
+    if (letter == (within == '(' ? ')' : within) && open.size() > 1) {
+      open.pop_back();
+    } else if (within == '\'') {
+      continue;
+    } else if (letter == '\\' && i + 1 < script.size()) {
+      result += script[++i];
+    } else if (within == '"' ? letter == '(' && script[i - 1] == '$'
+                             : contains(std::string_view("'\"("), letter)) {
+      open += letter;
+    }
+  }
+  return result;
+}
+
+/// `word` as it must be written within a kind of quotes: outside them.
+std::string outside_quotes(char quote, const std::string& word) {
+  return quote == ' ' ? word : quote + word + quote;
+}
+
+/// Whether a shell would do no more than split the script at blanks and run the result.
+bool is_plain(const std::vector<std::string>& words) {
+  // These are programs too, but not quite the same as the shell's own.
+  constexpr std::array builtins{"echo",    "printf", "pwd",  "kill",  "time",  "cd",
+                                "command", "read",   "wait", "umask", "ulimit"};
+  return !words.empty() && words[0].find('=') == std::string::npos &&
+         !contains(builtins, words[0]) && std::ranges::all_of(words, [](const std::string& word) {
+           return shell_quote(word) == word;
+         });
+}
+
+}  // namespace
+
+JobCommand::JobCommand(const std::optional<std::string>& command_template, std::string line) {
+  if (!command_template) {
+    script_ = std::move(line);
+    return;
+  }
+  script_ = *command_template;
+  value_ = std::move(line);
+  if (substitute(script_, "{}", [](char) { return ""; }) == script_) script_ += " {}";
+}
+
+std::string JobCommand::text() const {
+  if (!value_) return script_;
+  return substitute(script_, "{}",
+                    [&](char quote) { return outside_quotes(quote, shell_quote(*value_)); });
+}
+
+void JobCommand::fill(Child& child, std::string_view gpus, std::int64_t number) const {
+  std::string script = substitute(script_, "{gpu}", [&](char) { return gpus; });
+  script = substitute(script, "{#}", [&](char) { return std::to_string(number); });
+  if (value_) {
+    // The shell never parses a variable's value, so it stays text even if we misjudge the quotes.
+    child.environment[value_variable] = *value_;
+    const bool harmless = shell_quote(*value_) == *value_;
+    script = substitute(script, "{}", [&](char quote) {
+      return harmless ? *value_ : outside_quotes(quote, fmt::format("\"${}\"", value_variable));
+    });
+  }
+
+  const auto parts = split(script, ' ');
+  std::vector<std::string> words(parts.begin(), parts.end());
+  const auto program = is_plain(words) && script.find_first_of("\t\n") == std::string::npos
+                           ? search_path(words[0], child.environment)
+                           : std::nullopt;
+  child.path = program.value_or("/bin/sh");
+  child.arguments =
+      program ? std::move(words) : std::vector<std::string>{"sh", "-c", "--", std::move(script)};
+}
+
+}  // namespace rankbind

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "support/files.hpp"
+
+namespace rankbind {
+
+/// Which jobs have succeeded, in a few dozen bytes each. A job is known by its command and by which
+/// of the equal commands it is, so lines may be added and moved between runs.
+class Ledger {
+ public:
+  /// Takes in one line of a journal. Returns false if it is damaged. Throws InputError if it is of
+  /// a newer version.
+  bool read_line(std::string_view line);
+
+  /// Counts one more line with this command. Returns how many there have been, this one included.
+  std::uint32_t count(std::string_view command);
+  [[nodiscard]] bool succeeded(std::string_view command, std::uint32_t occurrence) const;
+
+ private:
+  struct Entry {
+    /// Only in a command's first occurrence.
+    std::uint32_t lines = 0;
+    bool succeeded = false;
+  };
+  std::unordered_map<std::size_t, Entry> entries_;  // By hash: a million jobs' text would not fit.
+};
+
+/// One run of one job.
+struct JobRecord {
+  std::int64_t number = 0;
+  std::string command;
+  std::uint32_t occurrence = 1;
+  int attempt = 1;
+  std::vector<int> gpus;
+  std::chrono::system_clock::time_point start, end;
+  int status = 0;
+  /// How it failed. Empty if it succeeded.
+  std::string failure;
+  std::string log;
+};
+
+/// The append-only record of a queue, which no other queue may use meanwhile.
+class Journal {
+ public:
+  /// With `resume`, reads an existing journal into `ledger`; without, refuses one.
+  Journal(std::string path, bool resume, Ledger& ledger);
+
+  /// Throws SystemError if it cannot write.
+  void append(const JobRecord& record);
+  /// Makes what was written survive a power cut.
+  void sync();
+
+  [[nodiscard]] std::int64_t damaged_lines() const { return damaged_lines_; }
+
+ private:
+  void lock(bool wait);
+  void replay(Ledger& ledger);
+  void write_line(const std::string& line);
+
+  std::string path_;
+  Fd file_;
+  std::int64_t damaged_lines_ = 0;
+  /// The file may end in the middle of a line.
+  bool torn_ = false;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,113 @@
+#include "queue/progress.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/messages.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr std::size_t failures_to_list = 20;
+
+std::string clock_time(Clock::duration duration) {
+  const auto seconds = std::chrono::round<std::chrono::seconds>(duration).count();
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+/// At most `width` bytes, and no part of a character. No character is wider than its bytes.
+std::string_view clip(std::string_view text, std::size_t width) {
+  if (text.size() <= width) return text;
+  while (width > 0 && (static_cast<unsigned char>(text[width]) & 0xc0) == 0x80) --width;
+  return text.substr(0, width);
+}
+
+}  // namespace
+
+Progress::Progress(const Seating& seating, std::optional<std::int64_t> total)
+    : seating_(seating), total_(total), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void Progress::finished(const JobRecord& record, Clock::duration took) {
+  work_ += took;
+  ++(record.failure.empty() ? succeeded_ : failed_);
+  if (!record.failure.empty() && failures_.size() < failures_to_list) failures_.push_back(record);
+}
+
+std::string Progress::counts() const {
+  return fmt::format("{} succeeded, {} failed{}", succeeded_, failed_,
+                     skipped_ > 0 ? fmt::format(", {} done before", skipped_) : "");
+}
+
+std::string Progress::time_left(const std::vector<Running>& running) const {
+  const std::int64_t ran = succeeded_ + failed_;
+  if (!total_ || ran == 0) return "time left unknown";
+  const auto mean = work_ / ran;
+  auto work = mean * std::max<std::int64_t>(*total_ - ran - skipped_, 0);
+  for (const Running& job : running) work -= std::min(job.so_far, mean);
+  return fmt::format("about {} left",
+                     clock_time(std::max(work, Clock::duration{}) / seating_.jobs_at_once()));
+}
+
+void Progress::draw(const std::vector<Running>& running) {
+  winsize size{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < 2 || size.ws_row < 3)
+    size = {24, 80};
+  std::vector<std::string> lines{fmt::format(
+      "{}{}; {}", counts(), total_ ? fmt::format(", of {}", *total_) : "", time_left(running))};
+  for (int device = 0; device < seating_.devices(); ++device) {
+    const auto before = lines.size();
+    for (const Running& job : running) {
+      if (!contains(job.place->devices, device)) continue;
+      lines.push_back(fmt::format("  {}  {}  job {}: {}", seating_.name_of(device),
+                                  clock_time(job.so_far), job.record->number,
+                                  printable(clip(job.record->command, size.ws_col))));
+    }
+    if (lines.size() == before)
+      lines.push_back(fmt::format("  {}  idle", seating_.name_of(device)));
+  }
+  lines.resize(std::min<std::size_t>(lines.size(), size.ws_row - 1));
+
+  std::string text = lines_drawn_ > 0 ? fmt::format("\r\x1b[{}A", lines_drawn_) : "";
+  for (const auto& line : lines) text += fmt::format("{}\x1b[K\n", clip(line, size.ws_col - 1));
+  write_all(STDERR_FILENO, text + "\x1b[J");
+  lines_drawn_ = length(lines);
+}
+
+void Progress::erase() {
+  if (lines_drawn_ > 0)
+    write_all(STDERR_FILENO, fmt::format("\r\x1b[{}A\x1b[J", std::exchange(lines_drawn_, 0)));
+}
+
+void Progress::say(std::string_view message) {
+  erase();
+  rankbind::say(message);
+}
+
+void Progress::close(bool complete) {
+  erase();
+  const auto elapsed = Clock::now() - start_;
+  const std::int64_t left = total_.value_or(0) - succeeded_ - failed_ - skipped_;
+  const auto rest = complete ? ""
+                    : total_ ? fmt::format(", {} not finished", left)
+                             : ", stopped early";
+  std::string text = fmt::format("{}{}, in {}\n", counts(), rest, clock_time(elapsed));
+  for (int device = 0; device < seating_.devices(); ++device) {
+    text += fmt::format("  {} was busy {}% of the time\n", seating_.name_of(device),
+                        100 * seating_.busy_time(device) / std::max(elapsed, Clock::duration(1)));
+  }
+  for (const JobRecord& job : failures_) {
+    text += fmt::format("Job {} {}: {}\n  log: {}\n", job.number, printable(job.failure),
+                        printable(clip(job.command, 200)), printable(job.log));
+  }
+  if (failed_ > std::ssize(failures_))
+    text += fmt::format("and {} more\n", failed_ - std::ssize(failures_));
+  // A reader that has gone changes nothing about how the jobs went.
+  write_all(STDOUT_FILENO, text);
+}
+
+}  // namespace rankbind

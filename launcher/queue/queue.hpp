@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "cli/placement.hpp"
+#include "queue/seating.hpp"
+
+namespace rankbind {
+
+struct QueueOptions {
+  /// "-" is stdin.
+  std::string file;
+  std::optional<std::string> command_template;
+  Placement placement;
+  SeatingOptions seating;
+  int retries = 0;
+  std::optional<std::chrono::milliseconds> timeout;
+  std::chrono::milliseconds grace = std::chrono::seconds(5);
+  bool halt = false;
+  bool use_journal = true;
+  bool resume = false;
+  /// These two are named after the file if they are empty.
+  std::string journal;
+  std::string log_directory;
+};
+
+/// Runs the jobs, and returns the exit status.
+int run_queue(QueueOptions options);
+
+}  // namespace rankbind

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "supervise/descendants.hpp"
+#include "supervise/event_loop.hpp"
+
+namespace rankbind {
+
+/// Waits for the processes that a finished program left behind. A `tee` or `gzip` may still be at
+/// work, and gets up to the grace. A daemon, which lies idle, need not hold anything up.
+class StragglerWatch {
+ public:
+  explicit StragglerWatch(EventLoop& loop) : tick_(loop) {}
+
+  /// Watches one process group, or with 0 all descendants. `on_done` learns whether any is left.
+  void start(pid_t group, Clock::duration grace, std::function<void(bool)> on_done);
+
+ private:
+  void look();
+
+  Timer tick_;
+  pid_t group_ = 0;
+  std::function<void(bool)> on_done_;
+  Clock::time_point deadline_;
+  Clock::time_point last_active_;
+  std::vector<Descendant> seen_;
+};
+
+}  // namespace rankbind
