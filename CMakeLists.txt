@@ -4,6 +4,7 @@ project(rankbind VERSION 0.1.0 LANGUAGES C CXX
 
 option(RANKBIND_TESTS "Build the tests" OFF)
 option(RANKBIND_PYTHON "Build the Python module" OFF)
+set(RANKBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,6 +24,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Aggregates here have default member values, and are meant to be initialised in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${RANKBIND_WERROR}>:-Werror>)
+
+if(RANKBIND_SANITIZE)
+  add_compile_options(-fsanitize=${RANKBIND_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${RANKBIND_SANITIZE})
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

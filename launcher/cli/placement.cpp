@@ -7,6 +7,7 @@
 #include "cli/messages.hpp"
 #include "plan/option_names.hpp"
 #include "support/environment.hpp"
+#include "topology/hardware.hpp"
 
 namespace rankbind {
 namespace {
@@ -37,6 +38,7 @@ std::optional<Check> memory_obstacle(std::span<const RankPlan> ranks) {
 }  // namespace
 
 Placement::Placement() {
+  skip_hwloc_plugins();
   request.environment = current_environment();
   topology_file = lookup(request.environment, topology_variable).value_or("");
 }
@@ -44,6 +46,7 @@ Placement::Placement() {
 void Placement::add_machine_options(CommandLine& line) {
   line.option("--topology", "FILE", "hwloc XML in place of discovery (or RANKBIND_TOPOLOGY)",
               [this](const auto& path) { topology_file = path; });
+  line.flag("--no-cache", "discover the node afresh (or RANKBIND_NO_CACHE=1)", no_cache_);
 }
 
 void Placement::add_options(CommandLine& line, For whom) {
@@ -79,7 +82,7 @@ void Placement::add_options(CommandLine& line, For whom) {
 bool Placement::any_given(const CommandLine& line) {
   return std::ranges::any_of(line.given(), [](const CommandLine::Given& option) {
     return option.section == "Placement" && option.name != "--topology" &&
-           option.name != "--strict";
+           option.name != "--strict" && option.name != "--no-cache";
   });
 }
 
@@ -104,7 +107,9 @@ void Placement::bind_to(const std::string& list) {
 
 Machine Placement::discover() const {
   const auto is_uuid = [](const auto& name) { return lower_case(name).starts_with("gpu-"); };
-  return rankbind::discover(Discovery{topology_file, request.environment,
+  Environment environment = request.environment;
+  if (no_cache_) environment["RANKBIND_NO_CACHE"] = "1";
+  return rankbind::discover(Discovery{topology_file, std::move(environment),
                                       needs_sensors || std::ranges::any_of(request.gpus, is_uuid)});
 }
 

@@ -13,7 +13,7 @@ class Placement {
  public:
   Placement();
 
-  /// Only --topology.
+  /// Only --topology and --no-cache.
   void add_machine_options(CommandLine& line);
   enum class For { ranks, jobs };
   void add_options(CommandLine& line, For whom = For::ranks);
@@ -41,6 +41,7 @@ class Placement {
  private:
   void bind_to(const std::string& list);
 
+  bool no_cache_ = false;
   bool bind_to_given_ = false;
   bool bind_to_none_ = false;
 };

@@ -15,11 +15,8 @@
 #include "support/text.hpp"
 
 namespace rankbind {
-namespace {
 
-/// Stops once it has more than `limit` bytes. On failure errno says why.
-std::optional<std::string> read_up_to(const std::string& path, std::size_t limit) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+std::optional<std::string> read_up_to(const Fd& file, std::size_t limit) {
   if (!file) return std::nullopt;
   std::string content;
   std::array<char, 16384> buffer;
@@ -32,8 +29,6 @@ std::optional<std::string> read_up_to(const std::string& path, std::size_t limit
   return content;
 }
 
-}  // namespace
-
 void Fd::reset(int descriptor) {
   const int saved = errno;
   if (descriptor_ >= 0) close(descriptor_);
@@ -42,11 +37,12 @@ void Fd::reset(int descriptor) {
 }
 
 std::optional<std::string> read_kernel_file(const std::string& path) {
-  return read_up_to(path, std::numeric_limits<std::size_t>::max());
+  return read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)),
+                    std::numeric_limits<std::size_t>::max());
 }
 
 std::string read_user_file(const std::string& path, std::string_view what, std::size_t limit) {
-  auto content = read_up_to(path, limit);
+  auto content = read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)), limit);
   if (!content) {
     const int number = errno;
     reject("cannot read {} {}: {}", what, quote(path), error_text(number));

@@ -29,6 +29,9 @@ class Fd {
   int descriptor_ = -1;
 };
 
+/// The rest of a file, stopping once it has more than `limit` bytes. On failure errno says why.
+std::optional<std::string> read_up_to(const Fd& file, std::size_t limit);
+
 /// The content of a kernel file, or nothing if it is absent or forbidden.
 std::optional<std::string> read_kernel_file(const std::string& path);
 

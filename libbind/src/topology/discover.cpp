@@ -6,6 +6,7 @@
 #include "support/environment.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "topology/cache.hpp"
 #include "topology/drivers.hpp"
 #include "topology/hardware.hpp"
 #include "topology/network.hpp"
@@ -37,7 +38,7 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
 }
 
 Machine discover_live(const Discovery& discovery) {
-  Hardware hardware = read_hardware();
+  Hardware hardware = read_hardware_cached(discovery.environment);
   // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
   if (const auto file = lookup(discovery.environment, "HWLOC_XMLFILE")) {
     require_here("HWLOC_XMLFILE=" + *file, "CPUs", hardware.topology.cpus, kernel::online_cpus());

@@ -19,6 +19,17 @@ struct Hardware {
 /// This machine.
 Hardware read_hardware();
 
+/// This machine's hardware as text, and back again with every CPU and node allowed.
+std::string save_hardware(const Hardware& hardware);
+std::optional<Hardware> restore_hardware(const std::string& text);
+/// Differs between readers that could save different text.
+std::string hardware_reader_version();
+
+/// Keeps hwloc from loading its plug-ins in this process, which takes longer than discovery and
+/// adds nothing that we use. It changes the environment for a moment, so only a program may call
+/// it, and only before it starts threads.
+void skip_hwloc_plugins();
+
 /// The machine in an XML file. Throws InputError, naming the file, if it is unusable.
 Hardware read_hardware(const std::filesystem::path& file);
 

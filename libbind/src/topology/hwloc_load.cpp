@@ -1,5 +1,7 @@
+#include <cstdlib>
 #include <memory>
 
+#include "support/environment.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -12,14 +14,20 @@ namespace {
 constexpr std::size_t largest_file = std::size_t{64} << 20;
 constexpr int newest_format = HWLOC_API_VERSION >> 16;
 
-HwlocTree new_tree() {
+HwlocTree new_tree(unsigned long more_flags = 0) {
   hwloc_topology_t tree = nullptr;
   if (hwloc_topology_init(&tree) != 0) throw_errno("cannot start hwloc");
   // A GPU's near cores matter even where a cpuset withholds them: they say which are next nearest.
-  hwloc_topology_set_flags(
-      tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  hwloc_topology_set_flags(tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                     HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING | more_flags);
   hwloc_topology_set_io_types_filter(tree, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   return {tree, hwloc_topology_destroy};
+}
+
+bool load_xml(const HwlocTree& tree, const std::string& xml) {
+  return hwloc_topology_set_xmlbuffer(tree.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) ==
+             0 &&
+         hwloc_topology_load(tree.get()) == 0;
 }
 
 Hardware to_hardware(const HwlocTree& tree) {
@@ -42,16 +50,47 @@ Hardware read_hardware() {
   return to_hardware(tree);
 }
 
+std::string save_hardware(const Hardware& hardware) {
+  char* buffer = nullptr;
+  int size = 0;
+  if (hwloc_topology_export_xmlbuffer(hardware.tree.get(), &buffer, &size, 0) != 0) return "";
+  std::string xml = buffer;
+  hwloc_free_xmlbuffer(hardware.tree.get(), buffer);
+  return xml;
+}
+
+std::optional<Hardware> restore_hardware(const std::string& text) {
+  const HwlocTree tree = new_tree(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
+  // The saved cpuset was another process's. `discover` asks the kernel for ours.
+  if (!load_xml(tree, text) ||
+      hwloc_topology_allow(tree.get(), nullptr, nullptr, HWLOC_ALLOW_FLAG_ALL) != 0)
+    return std::nullopt;
+  return to_hardware(tree);
+}
+
+std::string hardware_reader_version() {
+  return fmt::format("1 {} {:x}", HWLOC_VERSION, hwloc_get_api_version());
+}
+
+// hwloc looks for plug-ins when it makes its first topology, and again only after its last is gone.
+void skip_hwloc_plugins() {
+  [[maybe_unused]] static auto* const kept = [] {
+    constexpr const char* name = "HWLOC_PLUGINS_PATH";
+    const auto before = lookup(current_environment(), name);
+    setenv(name, "", 1);
+    hwloc_topology_t tree = nullptr;
+    hwloc_topology_init(&tree);
+    before ? setenv(name, before->c_str(), 1) : unsetenv(name);
+    return tree;
+  }();
+}
+
 Hardware read_hardware(const std::filesystem::path& file) {
   const std::string text = read_user_file(file, "topology file", largest_file);
   try {
     const std::string xml = normalise_topology_xml(text, newest_format);
     const HwlocTree tree = new_tree();
-    const int size = static_cast<int>(xml.size() + 1);
-    if (hwloc_topology_set_xmlbuffer(tree.get(), xml.c_str(), size) != 0 ||
-        hwloc_topology_load(tree.get()) != 0) {
-      reject("hwloc rejects it (HWLOC_XML_VERBOSE=1 shows why)");
-    }
+    if (!load_xml(tree, xml)) reject("hwloc rejects it (HWLOC_XML_VERBOSE=1 shows why)");
     Hardware hardware = to_hardware(tree);
     if (hardware.topology.allowed_cpus.empty()) reject("it describes no usable CPU");
     return hardware;
