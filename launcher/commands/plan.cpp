@@ -3,25 +3,61 @@
 #include "cli/placement.hpp"
 #include "cli/plan_text.hpp"
 #include "commands/commands.hpp"
+#include "export/export.hpp"
+#include "picture/output.hpp"
+#include "plan/option_names.hpp"
 #include "plan/plan_json.hpp"
 
 namespace rankbind {
+namespace {
+
+Exported export_as(ExportFormat format, const Topology& topology, const Plan& plan,
+                   bool this_machine) {
+  switch (format) {
+    case ExportFormat::slurm: return export_slurm(topology, plan);
+    case ExportFormat::rankfile:
+      return export_rankfile(topology, plan, this_machine ? host_name() : "localhost");
+    default: return export_shell(topology, plan);
+  }
+}
+
+}  // namespace
 
 int plan_command(std::span<const std::string> words) {
   Placement placement;
   bool json = false;
+  std::optional<ExportFormat> format;
+  std::string svg_file;
   CommandLine line("rankbind plan", "[options]",
                    "Show where 'rankbind run' would put each rank, and why.");
   placement.add_options(line);
   line.section("Output");
   line.flag("--json", "print the plan as JSON", json);
+  line.option("--export", "FORM", "slurm|rankfile|shell: the plan, for use without rankbind",
+              [&](const auto& word) { format = parse_choice<ExportFormat>(word); });
+  picture::add_svg_option(line, svg_file);
   line.parse_options(words);
+  if (json && format) reject("--json cannot be combined with --export");
 
   const bool this_machine = placement.topology_file.empty();
   if (this_machine) placement.request.pool = kernel::affinity();
-  const Plan result = plan(placement.describe(), placement.request);
-  print(json ? plan_json(result) + '\n' : plan_text(result));
-  placement.enforce(result.warnings, result.ranks, this_machine);
+  const Topology topology = placement.describe();
+  const Plan result = plan(topology, placement.request);
+  Words warnings = result.warnings;
+  if (!svg_file.empty()) picture::save_svg(picture::compose(topology, result), svg_file);
+  if (format) {
+    const auto [text, omissions] = export_as(*format, topology, result, this_machine);
+    print(text);
+    if (!omissions.empty()) {
+      warnings.push_back(fmt::format("this form leaves out {}; --export shell carries everything",
+                                     join(omissions, "; ")));
+    }
+  } else if (json) {
+    print(plan_json(result) + '\n');
+  } else {
+    print(plan_text(result) + '\n' + picture::for_stdout(picture::compose(topology, result)));
+  }
+  placement.enforce(warnings, result.ranks, this_machine);
   return 0;
 }
 

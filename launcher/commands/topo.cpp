@@ -4,6 +4,7 @@
 #include "cli/placement.hpp"
 #include "cli/table.hpp"
 #include "commands/commands.hpp"
+#include "picture/output.hpp"
 #include "plan/shares.hpp"
 #include "support/json.hpp"
 #include "support/lists.hpp"
@@ -125,10 +126,12 @@ std::string topology_text(const View& view) {
 int topo_command(std::span<const std::string> words) {
   Placement placement;
   bool json = false;
+  std::string svg_file;
   CommandLine line("rankbind topo", "[options]",
                    "Show the GPUs with their cores, memory and NICs.");
   placement.add_machine_options(line);
   line.flag("--json", "print JSON", json);
+  picture::add_svg_option(line, svg_file);
   line.parse_options(words);
 
   View view{placement.describe(), {}, {}, !placement.topology_file.empty()};
@@ -139,7 +142,10 @@ int topo_command(std::span<const std::string> words) {
     // Other messages send users here to mend their mask, so a bad one must not stop us.
     view.visible.fault = error.what();
   }
-  print(json ? to_text(topology_json(view), 2) + '\n' : topology_text(view));
+  const auto drawing = picture::compose(view.topology);
+  if (!svg_file.empty()) picture::save_svg(drawing, svg_file);
+  print(json ? to_text(topology_json(view), 2) + '\n'
+             : topology_text(view) + '\n' + picture::for_stdout(drawing));
   if (!view.visible.fault.empty()) warn({view.visible.fault});
   return 0;
 }

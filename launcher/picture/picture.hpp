@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "rankbind/plan.hpp"
+#include "rankbind/topology.hpp"
+
+// What a picture of a node shows, apart from how it is drawn. All its text is printable ASCII.
+namespace rankbind::picture {
+
+struct Core {
+  /// The local ranks that run on it.
+  IdSet ranks;
+  /// Whether it is outside the job's pool, or the cpuset.
+  bool forbidden = false;
+  /// Whether it is the first of another L3 cache.
+  bool after_seam = false;
+};
+
+struct Device {
+  /// "GPU 3", "mlx5_0 (down)".
+  std::string name;
+  bool is_gpu = false;
+  IdSet ranks;
+
+  /// "GPU 3: rank 1".
+  [[nodiscard]] std::string label() const;
+};
+
+/// The devices under one PCIe host bridge.
+using Branch = std::vector<Device>;
+
+/// A NUMA node, or the place of devices that are near no one node.
+struct Domain {
+  std::string title;
+  std::vector<Core> cores;
+  std::vector<Branch> branches;
+};
+
+/// A socket, or what belongs to no one socket.
+struct Panel {
+  std::string title;
+  std::vector<Domain> domains;
+};
+
+struct Picture {
+  std::string title;
+  std::vector<Panel> panels;
+  /// The number of ranks, or 0 for the bare machine.
+  int ranks = 0;
+
+  template <typename Test>
+  [[nodiscard]] bool any_core(Test test) const {
+    for (const Panel& panel : panels) {
+      for (const Domain& domain : panel.domains) {
+        if (std::ranges::any_of(domain.cores, test)) return true;
+      }
+    }
+    return false;
+  }
+};
+
+/// The machine, with the ranks of a plan on it. An empty plan shows it bare.
+Picture compose(const Topology& topology, const Plan& plan = {});
+
+/// Cuts a label to `width` characters, and marks the cut.
+std::string shortened(std::string label, int width);
+
+/// For a terminal of `width` columns.
+std::string draw_text(const Picture& picture, int width, bool coloured);
+
+std::string draw_svg(const Picture& picture);
+
+}  // namespace rankbind::picture
