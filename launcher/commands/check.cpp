@@ -1,89 +1,156 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "binding/validate.hpp"
+#include "audit/audit_text.hpp"
+#include "audit/sources.hpp"
 #include "cli/messages.hpp"
-#include "cli/placement.hpp"
-#include "cli/table.hpp"
 #include "commands/commands.hpp"
-#include "plan/gpu_mask.hpp"
-#include "plan/plan_json.hpp"
-#include "plan/rank_environment.hpp"
+#include "job/slurm.hpp"
 #include "run/program.hpp"
-#include "run/run.hpp"
-#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/lists.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
 namespace {
 
-std::string report_text(const Report& report) {
-  std::vector<Words> rows;
-  std::string advice;
-  for (const auto& [resource, check] : report.checks()) {
-    const bool failed = check->status == Status::fail;
-    const auto detail = failed ? fmt::format("expected {}, actual {}", check->expected,
-                                             check->actual.empty() ? "nothing" : check->actual)
-                        : check->status == Status::pass ? check->actual
-                                                        : check->cause;
-    rows.push_back({fmt::format("  {}", resource),
-                    std::string(failed ? "FAIL" : name_of(check->status)), detail});
-    if (failed) advice += fmt::format("  {} cause: {}\n", resource, printable(check->cause));
-    if (!check->fix.empty())
-      advice += fmt::format("  {} fix: {}\n", resource, printable(check->fix));
-  }
-  return fmt::format("{} on {}, against {}: {}\n{}{}",
-                     report.rank ? fmt::format("rank {}", *report.rank) : "this process",
-                     host_name(), report.against_plan ? "its plan" : "the topology",
-                     report.ok() ? "ok" : "FAILED", format_table(std::move(rows)), advice);
+constexpr const char* summary =
+    "Compare bindings, as the kernel reports them, with their plans. Without a plan,\n"
+    "check that a process is near its GPU. By default the process is this one.\n"
+    "With placement options, launch ranks that way and check each.";
+
+struct CheckOptions {
+  RunOptions run;
+  std::vector<pid_t> pids;
+  bool all = false;
+  bool merge = false;
+  Words files;
+  Standard standard;
+  bool cuda = false;
+  bool json = false;
+  /// The options that a launched probe gets too.
+  Words for_probes;
+};
+
+void add_pids(std::vector<pid_t>& pids, const std::string& list) {
+  // "$(pgrep app)" is one word of several lines.
+  std::string words = list;
+  std::ranges::replace_if(
+      words, [](char letter) { return letter == '\n' || letter == ' '; }, ',');
+  for (const auto& word : parse_list(words)) pids.push_back(parse_count(word));
 }
 
-Report check_this_process(const Placement& placement) {
-  const Observation seen = observe();
-  if (const auto planned = lookup(seen.environment, plan_variable)) {
-    const RankPlan plan = decode_rank(*planned);
-    Report report = validate(plan, seen);
-    // The plan may have no GPU only because the mask that it inherited is broken.
-    const auto is_set = [&](const auto& name) { return seen.environment.contains(name); };
-    if (plan.gpus.empty() && std::ranges::any_of(mask_variables(), is_set)) {
-      const Check mask = validate(placement.discover().topology, seen, std::nullopt).gpu;
-      if (mask.status == Status::fail) report.gpu = mask;
+void add_options(CommandLine& line, CheckOptions& options) {
+  line.section("Other processes");
+  line.repeatable_option("--pid", "PID...", "check these running processes",
+                         [&](const auto& list) { add_pids(options.pids, list); });
+  line.flag("--all", "check every rank and GPU process on this node", options.all);
+  line.flag("--merge", "sum up a job's --json lines, from FILEs or stdin", options.merge);
+  line.section("What to expect");
+  line.option("--expected", "FILE", "a saved plan, or the JSON of rrun's topology_discovery",
+              [&](const auto& path) {
+                constexpr std::size_t limit = 64 << 20;
+                options.standard.file =
+                    parse_expectations(read_user_file(path, "file", limit), quote(path));
+              });
+  line.option("--gpu-id", "ID", "the GPU that the process should use", [&](const auto& text) {
+    options.standard.gpu_id = parse_count(text, 0);
+    if (options.standard.gpu_id > IdSet::max_id) reject("no node has a GPU {}", text);
+  });
+  line.flag("--cuda", "ask the CUDA driver which GPU the process would open", options.cuda);
+  options.run.placement.add_options(line);
+  line.section("Output");
+  line.flag("--json", "print one line of JSON for each rank", options.json);
+}
+
+/// Each way of choosing processes rules out the others, and the options that it would ignore.
+void refuse_conflicts(const CommandLine& line) {
+  const std::map<std::string, Words> companions{{"--pid", {"--expected", "--gpu-id", "--topology"}},
+                                                {"--all", {"--expected", "--gpu-id", "--topology"}},
+                                                {"--merge", {}}};
+  for (const auto& mode : line.given()) {
+    const auto allowed = companions.find(mode.name);
+    if (allowed == companions.end()) continue;
+    for (const auto& other : line.given()) {
+      if (!contains(Words{mode.name, "--json", "--strict"}, other.name) &&
+          !contains(allowed->second, other.name)) {
+        reject("{} cannot be combined with {}", mode.name, other.name);
+      }
     }
-    return report;
   }
-  return validate(placement.discover().topology, seen, own_membership(seen.environment));
+}
+
+void parse(std::span<const std::string> words, CheckOptions& options) {
+  CommandLine line("rankbind check", "[options] [--pid PID... | --all | --merge [FILE...]]",
+                   summary);
+  add_options(line, options);
+  // Options may follow the operands of --pid and --merge.
+  for (Words rest = line.parse(words); !rest.empty();
+       rest = line.parse(std::span(rest).subspan(1))) {
+    if (options.merge) {
+      options.files.push_back(rest[0]);
+    } else if (!options.pids.empty()) {
+      add_pids(options.pids, rest[0]);
+    } else {
+      reject("unexpected argument {}; see 'rankbind check --help'", quote(rest[0]));
+    }
+  }
+  refuse_conflicts(line);
+  options.run.places = Placement::any_given(line);
+  if (options.cuda) options.standard.ask_cuda = ask_cuda;
+  for (const auto& [name, value, section] : line.given()) {
+    if (section != "What to expect" && name != "--strict") continue;
+    options.for_probes.push_back(name);
+    if (value) options.for_probes.push_back(*value);
+  }
+}
+
+int conclude(Audit audit, const CheckOptions& options) {
+  if (!options.json) {
+    print(summary_text(summarise(audit), audit));
+  } else if (options.merge) {
+    print(summary_json(summarise(audit), audit) + '\n');
+  } else {
+    for (const Record& record : audit.records) print(record_json(record) + '\n');
+    for (const Finding& finding : audit.findings) warn({finding.cause});
+  }
+  return audit.ok(options.run.placement.strict) ? 0 : exit_status::check_failed;
+}
+
+int check_probes(const CheckOptions& options) {
+  RunOptions probes = options.run;
+  const Request& request = probes.placement.request;
+  // A rank of another launcher becomes its own probe, and so has nothing to gather.
+  const bool launches = request.ranks || !own_membership(request.environment);
+  const bool gathers = launches && !options.json;
+  probes.command = {own_executable(), "check"};
+  probes.command.insert(probes.command.end(), options.for_probes.begin(), options.for_probes.end());
+  if (options.json || gathers) probes.command.emplace_back("--json");
+  probes.supervision.keep_going = launches;
+  probes.is_probe = true;
+  return gathers ? conclude(audit_probes(std::move(probes)), options) : run(std::move(probes));
+}
+
+int check_self(const CheckOptions& options) {
+  const Placement& placement = options.run.placement;
+  const Audit audit{{audit_self(placement, options.standard)}};
+  // srun tears lines at 1 KiB, and mpirun at 4.
+  const std::size_t longest = slurm::is_task(placement.request.environment) ? 1000 : 4000;
+  const Record& record = audit.records[0];
+  print(options.json ? record_json(record, longest) + '\n' : record_text(record));
+  return audit.ok(placement.strict) ? 0 : exit_status::check_failed;
 }
 
 }  // namespace
 
 int check_command(std::span<const std::string> words) {
-  RunOptions options;
-  Placement& placement = options.placement;
-  bool json = false;
-  CommandLine line("rankbind check", "[options]",
-                   "Compare this process's binding, as the kernel reports it, with its plan.\n"
-                   "Without a plan, check that it is near its GPU. With placement options,\n"
-                   "launch ranks that way and check each.");
-  placement.add_options(line);
-  line.section("Output");
-  line.flag("--json", "print one line of JSON for each rank", json);
-  line.parse_options(words);
-
-  if (Placement::any_given(line)) {
-    options.places = true;
-    options.command = {own_executable(), "check"};
-    if (json) options.command.emplace_back("--json");
-    if (placement.strict) options.command.emplace_back("--strict");
-    options.supervision.keep_going = true;
-    options.is_probe = true;
-    return run(std::move(options));
+  CheckOptions options;
+  parse(words, options);
+  if (options.merge) return conclude(audit_lines(options.files), options);
+  if (options.all || !options.pids.empty()) {
+    return conclude(audit_running(options.run.placement, options.standard, options.pids), options);
   }
-
-  const Report report = check_this_process(placement);
-  print(json ? report_json(report, host_name()) + '\n' : report_text(report));
-  const bool forbidden = report.memory.status == Status::unavailable;
-  return !report.ok() || (placement.strict && forbidden) ? exit_status::check_failed : 0;
+  return options.run.places ? check_probes(options) : check_self(options);
 }
 
 }  // namespace rankbind

@@ -2,6 +2,7 @@
 
 import pytest
 from harness import BUILD, memory_of
+from test_audit import faults
 
 PLANNED = [("12-15", 3, "rxe0"), ("4-5", 1, "rxe1"), ("6-7", 1, "rxe1"), ("0-3", 0, "rxe1")]
 
@@ -96,6 +97,130 @@ def test_a_port_that_goes_down_is_avoided(vm):
     assert vm(script).probes()[0]["env"]["RANKBIND_NICS"] == "rxe2"
 
 
+def audit(residents, check="--pid $pids --json"):
+    """A script that starts commands ending in `resident`, checks them, and ends them."""
+    starts = "".join(f'read pid < <({command}); pids="$pids $pid"\n' for command in residents)
+    return f"{starts}rankbind check {check}; status=$?; kill $pids; exit $status"
+
+
+def on_gpu(gpu, command):
+    return f"CUDA_VISIBLE_DEVICES={gpu} exec {command}"
+
+
+@pytest.mark.parametrize(
+    "bindings",
+    [
+        ["-N 3 -m 3", "-N 1 -m 1", "-N 1 --preferred 1", "-N 0"],
+        ["-C 12-15 -m 3", "-C 4-5 -m 1", "-C 6-7 -m 1", "-C 0,2 -l"],
+    ],
+)
+def test_right_bindings_by_hand_raise_no_alarm(vm, bindings):
+    residents = [
+        on_gpu(i, f"numactl {how} resident idle=3 busy=1 touch=8") for i, how in enumerate(bindings)
+    ]
+    lines = vm(audit(residents, "--all --strict --json")).ok().lines()
+    assert [[check["status"] for check in line["checks"].values()] for line in lines] == [
+        ["pass", "pass", "pass", "skipped"]
+    ] * 4
+
+
+@pytest.mark.parametrize(
+    ("residents", "failures", "words"),
+    [
+        ([(0, "numactl -m 3 resident idle=2 move=12")], ["cpu", "memory"], "2 of its 3 threads"),
+        ([(0, "numactl -N 3 -m 0 resident touch=16 move=12")], ["memory"], "migratepages"),
+        ([(0, "numactl -N 3 resident busy=5")], ["busy-threads"], "5 busy threads compete for 4"),
+        (
+            [(0, "env OMP_PROC_BIND=true taskset -c 12-13 resident idle=3")],
+            ["one-core"],
+            "unset OMP_",
+        ),
+        (
+            [(1, "taskset -c 4-5 resident"), (2, "taskset -c 5 resident")],
+            ["shared-cores"],
+            "(CPUs 5)",
+        ),
+        (
+            [(1, "taskset -c 4 resident"), (2, "taskset -c 5 resident")],
+            ["shared-cores"],
+            "of one core",
+        ),
+        ([(0, "numactl -N 3 resident")] * 2, ["shared-gpu"], "2 ranks share GPU 0"),
+        (
+            [(i, f"env NCCL_IB_HCA=rxe{i} numactl -N 1 resident") for i in (1, 2)],
+            ["nccl-differs"],
+            "unset NCCL_IB_HCA",
+        ),
+    ],
+)
+def test_faults_in_running_processes_are_named(vm, residents, failures, words):
+    result = vm(audit([on_gpu(*resident) for resident in residents]))
+    assert [faults(line) for line in result.lines()] == [failures] * len(residents)
+    assert result.status == 1 and words in result.out
+
+
+def test_the_cpuset_of_another_process_is_blamed(vm):
+    confined = in_cpuset("0-11", "0-2").replace("$$", "$BASHPID")
+    result = vm(audit([confined + on_gpu(0, "resident")]))
+    assert (
+        "the cpuset (0-11) holds no CPU near GPU 0" in result.lines()[0]["checks"]["cpu"]["cause"]
+    )
+
+
+def test_mpiruns_default_pinning_is_blamed(vm):
+    result = vm("mpirun.openmpi -np 2 rankbind check --json | rankbind check --merge")
+    assert result.status == 1 and "FAIL cpu (rank 0): expected 12-15, actual 0-1" in result.out
+    assert "mpirun's default pinning" in result.out and "warning one-core (rank 0)" in result.out
+
+
+def test_a_port_that_is_down_is_named(vm):
+    link = "ip link set $(cat /sys/class/infiniband/rxe0/parent)"
+    check = "rankbind check --json"
+    planned, unset = vm(f"""rankbind -n 1 sh -c '{link} down; {check}'
+        CUDA_VISIBLE_DEVICES=0 numactl -N 3 {check}; {link} up""").lines()
+    assert planned["checks"]["network"]["cause"] == "rxe0 is down"
+    assert unset["ok"] and [one["kind"] for one in unset["findings"]] == ["port-down"]
+
+
+def test_a_gpu_that_the_firmware_does_not_place_is_never_a_pass(vm):
+    planned, by_hand = vm("""
+        echo ffff >/tmp/everywhere; echo -1 >/tmp/nowhere
+        exec unshare -m sh -c 'for device in /sys/bus/pci/devices/0000:2*; do
+            mount --bind /tmp/everywhere $device/local_cpus
+            mount --bind /tmp/nowhere $device/numa_node
+          done
+          rankbind check -n 1 --json; CUDA_VISIBLE_DEVICES=0 rankbind check --json'
+    """).lines()
+    assert [one["kind"] for one in planned["findings"]] == ["no-locality"]
+    assert [by_hand["checks"][name]["status"] for name in ("cpu", "memory")] == ["unavailable"] * 2
+    assert "the firmware reports no locality for GPU 0" in by_hand["checks"]["cpu"]["cause"]
+
+
+def test_the_exported_script_binds_mpiruns_ranks(vm):
+    probes = (
+        vm("""rankbind plan --export shell >/tmp/bind.sh
+        mpirun.openmpi -np 4 --tag-output sh /tmp/bind.sh probe | sort | cut -d: -f2-""")
+        .ok()
+        .lines()
+    )
+    assert_bound(probes, PLANNED)
+    assert [probe["env"]["CUDA_VISIBLE_DEVICES"] for probe in probes] == list("0123")
+
+
+def test_mpirun_reads_the_exported_rankfile(vm):
+    # In a cpuset, Open MPI's core numbers are not the machine's.
+    probes = (
+        vm(
+            in_cpuset("2-15", "0-3")
+            + """rankbind plan --export rankfile >/tmp/rankfile
+        mpirun.openmpi --rankfile /tmp/rankfile --tag-output probe | sort | cut -d: -f2-"""
+        )
+        .ok()
+        .lines()
+    )
+    assert [probe["cpus"] for probe in probes] == ["12-15", "4-5", "6-7", "2-3"]
+
+
 @pytest.fixture(scope="module")
 def driver(vm):
     """Runs a script beside a stand-in NVIDIA driver, whose minor numbers reverse PCI order."""
@@ -126,3 +251,29 @@ def test_nvml_finds_a_mig_instances_gpu(driver):
     probes = driver("CUDA_VISIBLE_DEVICES=MIG-3b,MIG-0a rankbind probe").probes()
     bindings = [(one["cpus"], one["env"]["CUDA_VISIBLE_DEVICES"]) for one in probes]
     assert bindings == [("0-3", "MIG-3b"), ("12-15", "MIG-0a")]
+
+
+def test_open_device_files_say_which_gpu_is_used(driver):
+    listed = " ".join(f"open=/dev/nvidia{minor}" for minor in range(4))
+    residents = [
+        f"exec numactl -N 0 resident {listed} open=/dev/nvidia0 open=/dev/nvidia0",
+        on_gpu(0, "numactl -N 3 resident open=/dev/nvidia2"),
+    ]
+    right, wrong = driver(audit(residents, "--all --json")).lines()
+    assert (right["uses"]["gpus"], faults(right)) == (["3"], [])
+    assert (wrong["uses"]["gpus"], faults(wrong)) == (["1"], ["cpu", "memory"])
+
+
+def test_slurms_per_task_device_cgroup_is_named(driver):
+    (line,) = (
+        driver("""
+        mkdir -p /tmp/devices; mount -t cgroup -o devices none /tmp/devices; cd /tmp/devices
+        mkdir task; for minor in 0 1 2; do echo "c 195:$minor rwm" >task/devices.deny; done
+        echo $$ >task/cgroup.procs
+        export SLURM_STEP_ID=0 SLURM_STEP_TASKS_PER_NODE=4 SLURM_LOCALID=0 SLURM_GPUS_ON_NODE=4
+        CUDA_VISIBLE_DEVICES=0 numactl -N 3 rankbind check --json
+    """)
+        .ok()
+        .lines()
+    )
+    assert [one["kind"] for one in line["findings"]] == ["device-cgroup"]

@@ -15,19 +15,26 @@ bool Report::any(Status status) const {
   return std::ranges::any_of(checks(), [&](auto entry) { return entry.second->status == status; });
 }
 
-std::string report_json(const Report& report, std::string_view host) {
+Json check_object(const Check& check) {
+  Json entry{
+      {"status", name_of(check.status)}, {"expected", check.expected}, {"actual", check.actual}};
+  if (!check.cause.empty()) entry["cause"] = check.cause;
+  if (!check.fix.empty()) entry["fix"] = check.fix;
+  return entry;
+}
+
+Json report_object(const Report& report, std::string_view host) {
   Json line{{"schema", json_schema}, {"ok", report.ok()}, {"rank", nullptr}, {"host", host}};
   if (report.rank) line["rank"] = *report.rank;
   line["against"] = report.against_plan ? "plan" : "topology";
   for (const auto& [resource, check] : report.checks()) {
-    Json& entry = line["checks"][std::string(resource)];
-    entry["status"] = name_of(check->status);
-    entry["expected"] = check->expected;
-    entry["actual"] = check->actual;
-    if (!check->cause.empty()) entry["cause"] = check->cause;
-    if (!check->fix.empty()) entry["fix"] = check->fix;
+    line["checks"][std::string(resource)] = check_object(*check);
   }
-  return to_text(line);
+  return line;
+}
+
+std::string report_json(const Report& report, std::string_view host) {
+  return to_text(report_object(report, host));
 }
 
 }  // namespace rankbind

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,7 +42,10 @@ struct Report {
   [[nodiscard]] bool ok() const { return !any(Status::fail); }
 };
 
-/// The line that `rankbind check --json` prints, without its newline.
+nlohmann::ordered_json check_object(const Check& check);
+nlohmann::ordered_json report_object(const Report& report, std::string_view host);
+
+/// The verdicts as one line of JSON, without its newline.
 std::string report_json(const Report& report, std::string_view host);
 
 }  // namespace rankbind

@@ -25,7 +25,7 @@ std::set<std::string_view> as_set(std::string_view list) {
 Check check_gpu(const RankPlan& plan, const Environment& environment) {
   if (plan.gpus.empty()) return {Status::unavailable, "", "", "the job has no GPU", ""};
   std::vector<std::string> names;
-  for (const auto& gpu : plan.gpus) names.push_back(fmt::format("{} ({})", gpu.id, gpu.pci.str()));
+  for (const auto& gpu : plan.gpus) names.push_back(gpu_label(gpu.id, gpu.pci));
 
   for (const auto& name : mask_variables()) {
     const auto planned = lookup(plan.env, name);

@@ -1,152 +1,121 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "binding/validate.hpp"
-#include "job/own_share.hpp"
-#include "plan/rank_environment.hpp"
 #include "plan/shares.hpp"
-#include "support/environment.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {
 
-constexpr const char* use_rankbind = "start the program through rankbind";
-
-struct GpuUse {
-  Check check;
-  /// The GPUs to be near. Empty if the process has none.
-  Team team;
-};
-
-/// The GPUs that the process is likely to use. Nothing but its own code says for certain.
-GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
-                    const std::optional<Membership>& member) {
-  const VisibleGpus visible = visible_gpus(topology, seen.environment);
-  const auto& devices = visible.devices;
-  if (!visible.fault.empty()) {
-    return {{Status::fail, "a mask that names this node's GPUs", visible.masks, visible.fault,
-             "see 'rankbind topo' for the GPUs"},
-            devices};
-  }
-  if (devices.empty()) {
-    const char* cause = visible.masks.empty() ? "the job has no GPU" : "the mask hides every GPU";
-    return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
-  }
-  const auto label = [](const Device& device) {
-    return fmt::format("{} ({})", device.gpu->id, device.gpu->pci.str());
-  };
-  if (devices.size() == 1) {
-    const auto status = visible.doubt.empty() ? Status::pass : Status::unavailable;
-    return {{status, label(devices[0]), label(devices[0]), visible.doubt, ""}, devices};
-  }
-  // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.
-  const bool by_local_rank =
-      member && !shown_own_gpus(topology, devices, *member, seen.environment);
-  const Device& used = devices[by_local_rank ? member->local_rank % length(devices) : 0];
-  return {{Status::skipped, "", describe(devices),
-           fmt::format("it sees several GPUs, and is taken to use GPU {}", label(used)), ""},
-          {used}};
-}
-
 Check check_cpu(const Topology& topology, const Team& team, const Observation& seen,
                 const std::optional<Membership>& member) {
   if (team.empty()) return {Status::skipped, "", seen.cpus.str(), "it has no GPU to be near", ""};
+  if (auto unknown = unknown_locality(topology, team)) {
+    unknown->actual = seen.cpus.str();
+    return *unknown;
+  }
   const CpuSet near = near_cpus(team);
   Check check{Status::pass, near.str(), seen.cpus.str(), "", ""};
   if (near.includes(seen.cpus)) return check;
 
   check.status = Status::fail;
-  check.fix = use_rankbind;
+  check.fix = relaunch_command(team, member);
   if (!near.intersects(topology.allowed_cpus)) {
     check.cause = fmt::format("the cpuset ({}) holds no CPU near {}", topology.allowed_cpus.str(),
                               describe(team));
-    check.fix = "ask the scheduler for CPUs near the GPU; in Slurm, --gres-flags=enforce-binding";
+    check.fix = member && member->kind == LauncherKind::slurm
+                    ? "sbatch --gres-flags=enforce-binding ..."
+                    : fmt::format(
+                          "ask for CPUs {}: docker run --cpuset-cpus={}, or sbatch "
+                          "--gres-flags=enforce-binding",
+                          near.str(), near.str());
   } else if (seen.cpus.includes(topology.allowed_cpus)) {
     check.cause = "nothing bound the process";
   } else if (member) {
-    check.cause = fmt::format("{} placed the rank without regard to its GPU", member->launcher);
-    check.fix = "put rankbind between the launcher and the program";
+    check.cause = blame_launcher(*member, seen.environment);
   } else {
     check.cause = fmt::format("it is bound to CPUs that are not near {}", describe(team));
   }
   return check;
 }
 
-Check check_memory(const Topology& topology, const Team& team, const Observation& seen) {
+Check check_memory(const Topology& topology, const Team& team, const Observation& seen,
+                   const std::optional<Membership>& member) {
   const NodeSet near = choose_memory(topology, team.empty() ? seen.cpus : near_cpus(team)).nodes;
   if (!seen.policy) return memory_forbidden(near.str());
-  // Without a policy, a page comes from the node of the CPU that first touches it.
   const bool follows_cpus = seen.policy->mode == kernel::PolicyMode::local;
-  const NodeSet nodes =
-      follows_cpus ? choose_memory(topology, seen.cpus).nodes : seen.policy->nodes;
-  const auto actual = follows_cpus ? "first touch on " + nodes.str() : seen.policy->str();
+  const auto [nodes, actual] = memory_source(topology, seen);
   if (team.empty() && follows_cpus) {
     return {Status::skipped, "", actual, "it has no GPU and no memory policy", ""};
   }
-  if (near.includes(nodes)) return {Status::pass, near.str(), actual, "", ""};
-  return {Status::fail, near.str(), actual,
-          follows_cpus ? "it has no memory policy, and runs on CPUs of other nodes"
-                       : "its memory policy names a far node",
-          use_rankbind};
-}
-
-bool names_active_port(const Nic& nic, std::string_view entry) {
-  const auto colon = entry.find(':');
-  if (colon == std::string_view::npos) return true;
-  return nic.kind == NicKind::rdma &&
-         contains(nic.active_ports, parse_integer(entry.substr(colon + 1)));
-}
-
-Check check_network(const Topology& topology, const Team& team, const Observation& seen) {
-  const Nics candidates = candidate_nics(topology, {}).nics;
-  const auto setting = lookup(seen.environment, ucx_variable);
-  if (candidates.empty()) {
-    return {Status::unavailable, "", setting.value_or(""),
-            "the node has no RDMA or Slingshot NIC that is up", ""};
+  if (!near.includes(nodes)) {
+    return {Status::fail, near.str(), actual,
+            follows_cpus ? "it has no memory policy, and runs on CPUs of other nodes"
+                         : "its memory policy names a far node",
+            relaunch_command(team, member)};
   }
-  Nics nearest = team.empty() ? nearest_nics(topology, candidates, {seen.cpus, {}}).nics : Nics();
-  for (const Device& device : team) {
-    for (const Nic* nic : nearest_nics(topology, candidates, device.gpu->locality).nics) {
-      append_unique(nearest, nic);
-    }
+  if (unknown_locality(topology, team)) {
+    return {Status::unavailable, "", actual, "the GPU's NUMA node is unknown", ""};
   }
-  Check check{Status::fail, join(names_of(nearest)), setting.value_or(""), "",
-              fmt::format("export {}={}", ucx_variable, ucx_devices(topology, nearest))};
-  if (!setting || *setting == "all" || setting->starts_with('^')) {
-    return {Status::skipped, check.expected, check.actual, "UCX is left to choose its NICs", ""};
-  }
-  bool any_nearest = false;
-  for (const auto entry : split(*setting, ',')) {
-    const auto nic = std::ranges::find(topology.nics, entry.substr(0, entry.find(':')), &Nic::name);
-    if (nic == topology.nics.end()) {
-      check.cause = fmt::format("this node has no device {}", quote(entry));
-    } else if (!nic->active_ports.empty() && !names_active_port(*nic, entry)) {
-      check.cause = fmt::format("{} is not an active port", quote(entry));
-    } else if (contains(nearest, &*nic)) {
-      any_nearest = true;
-    } else if (nic->kind != NicKind::ethernet) {
-      check.cause =
-          nic->name + (nic->active_ports.empty() ? " is down" : " is not the nearest NIC");
-    }
-  }
-  if (check.cause.empty() && !any_nearest) check.cause = "it names none of the nearest NICs";
-  return check.cause.empty() ? Check{Status::pass, check.expected, check.actual, "", ""} : check;
+  return {Status::pass, near.str(), actual, "", ""};
 }
 
 }  // namespace
 
+MemorySource memory_source(const Topology& topology, const Observation& seen) {
+  const kernel::Policy& policy = seen.policy.value();
+  if (policy.mode != kernel::PolicyMode::local) return {policy.nodes, policy.str()};
+  // Without a policy, a page comes from the node of the CPU that first touches it.
+  const NodeSet nodes = choose_memory(topology, seen.cpus).nodes;
+  return {nodes, "first touch on " + nodes.str()};
+}
+
+std::optional<Check> unknown_locality(const Topology& topology, const Team& team) {
+  if (home_nodes(topology, topology.cpus).size() < 2) return std::nullopt;
+  for (const Device& device : team) {
+    if (!device.gpu->locality.cpus.includes(topology.cpus)) continue;
+    return Check{Status::unavailable, "", "",
+                 fmt::format("the firmware reports no locality for GPU {}", device.gpu->id),
+                 fmt::format("as root: echo NODE >/sys/bus/pci/devices/{}/numa_node; or mend a "
+                             "file from lstopo, for RANKBIND_TOPOLOGY",
+                             device.gpu->pci.str())};
+  }
+  return std::nullopt;
+}
+
+std::string relaunch_command(const Team& team, const std::optional<Membership>& member) {
+  if (!member || member->kind == LauncherKind::rankbind) {
+    return team.empty() ? "rankbind PROGRAM"
+                        : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", team[0].gpu->id);
+  }
+  switch (member->kind) {
+    case LauncherKind::slurm: return "srun ... rankbind PROGRAM";
+    case LauncherKind::torchrun: return "torchrun ... --no-python rankbind python SCRIPT";
+    default: return "mpirun ... rankbind PROGRAM";
+  }
+}
+
+std::string blame_launcher(const Membership& member, const Environment& environment) {
+  const bool told_how = environment.contains("OMPI_MCA_hwloc_base_binding_policy") ||
+                        environment.contains("OMPI_MCA_orte_rankfile");
+  if (member.launcher == "Open MPI" && !told_how) {
+    return "mpirun's default pinning, to a core or a socket, takes no account of GPUs";
+  }
+  return fmt::format("{} or a wrapper script chose the rank's CPUs", member.launcher);
+}
+
 Report validate(const Topology& topology, const Observation& seen,
-                const std::optional<Membership>& member) {
-  const auto [gpu, team] = find_gpu_use(topology, seen, member);
+                const std::optional<Membership>& member, const GpuUse& use) {
   return {member ? std::optional(member->rank) : std::nullopt,
           false,
-          gpu,
-          check_cpu(topology, team, seen, member),
-          check_memory(topology, team, seen),
-          check_network(topology, team, seen)};
+          use.check,
+          check_cpu(topology, use.team, seen, member),
+          check_memory(topology, use.team, seen, member),
+          check_nearest_nics(topology, use.team, seen)};
+}
+
+Report validate(const Topology& topology, const Observation& seen,
+                const std::optional<Membership>& member) {
+  return validate(topology, seen, member, find_gpu_use(topology, seen, member));
 }
 
 }  // namespace rankbind

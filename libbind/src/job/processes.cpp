@@ -29,9 +29,11 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
                        parse_integer(fields[1]).value_or(0), parse_integer(fields[2]).value_or(0)};
 }
 
-std::vector<Ancestor> read_ancestors() {
+std::vector<Ancestor> read_ancestors() { return read_lineage(getppid()); }
+
+std::vector<Ancestor> read_lineage(pid_t parent) {
   std::vector<Ancestor> ancestors;
-  for (pid_t pid = getppid(); pid > 0;) {
+  for (pid_t pid = parent; pid > 0;) {
     // /proc mounted with hidepid hides other users' processes, but not their affinity.
     const auto status = process_status(pid).value_or(ProcessStatus{});
     Ancestor& ancestor = ancestors.emplace_back();

@@ -34,4 +34,7 @@ struct Ancestor {
 /// The parent first, and so on upward, as far as this PID namespace shows.
 std::vector<Ancestor> read_ancestors();
 
+/// The same for any process, given its parent.
+std::vector<Ancestor> read_lineage(pid_t parent);
+
 }  // namespace rankbind

@@ -1,0 +1,135 @@
+#include "audit/sources.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "audit/inspect.hpp"
+#include "audit/neighbours.hpp"
+#include "cli/messages.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr std::size_t largest_job_output = 1 << 30;
+
+/// Sends this process's stdout to memory, for as long as it lives.
+class CapturedOutput {
+ public:
+  CapturedOutput() {
+    if (!original_ || !memory_ || dup2(memory_.get(), STDOUT_FILENO) < 0) {
+      throw_errno("cannot capture the probes' output");
+    }
+  }
+  CapturedOutput(const CapturedOutput&) = delete;
+  CapturedOutput& operator=(const CapturedOutput&) = delete;
+  ~CapturedOutput() { dup2(original_.get(), STDOUT_FILENO); }
+
+  [[nodiscard]] std::string text() const {
+    auto content = read_kernel_file(fmt::format("/proc/self/fd/{}", memory_.get()));
+    if (!content) throw_errno("cannot read the probes' output");
+    return std::move(*content);
+  }
+
+ private:
+  Fd original_{fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)};
+  Fd memory_{memfd_create("probes", MFD_CLOEXEC)};
+};
+
+void compare_all_neighbours(Audit& audit) {
+  for (const auto& [host, neighbours] : by_host(audit.records)) compare_neighbours(neighbours);
+}
+
+/// Discovery looks up UUIDs and MIG instances only if the mask has some, so it gets every mask.
+Topology discover_for(const std::vector<Process>& processes, Placement placement) {
+  const std::string name(traits(Vendor::nvidia).mask);
+  Words masks;
+  for (const Process& process : processes) {
+    masks.push_back(lookup(process.seen.environment, name).value_or(""));
+  }
+  placement.request.environment[name] = join(masks);
+  return placement.discover().topology;
+}
+
+Record examine_other(const Topology& topology, const Process& process, const Standard& standard) {
+  if (!process.exterior->obstacle.empty()) return unexamined(process, process.exterior->obstacle);
+  try {
+    return examine(topology, process, standard);
+  } catch (const InputError& error) {
+    // One process's bad variables must not hide the verdict on the others.
+    return unexamined(process, error.what());
+  }
+}
+
+}  // namespace
+
+Record audit_self(const Placement& placement, const Standard& standard) {
+  Process self{observe()};
+  self.member = own_membership(self.seen.environment);
+  Record record = examine(placement.discover().topology, self, standard);
+  record.host = host_name();
+  return record;
+}
+
+Audit audit_running(const Placement& placement, const Standard& standard,
+                    const std::vector<pid_t>& pids) {
+  const auto [processes, unreadable] = pids.empty() ? inspect_all() : Survey{inspect(pids)};
+  const Topology topology = discover_for(processes, placement);
+  if (standard.gpu_id && standard.file.empty()) require_gpu(topology, *standard.gpu_id);
+  Audit audit;
+  for (const Process& process : processes) {
+    audit.records.emplace_back(examine_other(topology, process, standard)).host = host_name();
+  }
+  compare_all_neighbours(audit);
+  if (processes.empty()) {
+    audit.findings.push_back({Severity::warning, "nothing-found",
+                              "no process that we may read is a rank, or has a GPU open or masked",
+                              "name the processes with --pid"});
+  }
+  if (!unreadable.empty()) {
+    audit.findings.push_back(
+        {Severity::warning, "unreadable",
+         "we may not read, and so did not check, pid " + number_list(unreadable, 8),
+         "run the check as root"});
+  }
+  return audit;
+}
+
+Audit audit_lines(const Words& paths) {
+  Audit audit;
+  for (const auto& path : paths.empty() ? Words{"-"} : paths) {
+    const bool piped = path == "-";
+    add_lines(audit,
+              read_user_file(piped ? "/dev/stdin" : path, "the job's output", largest_job_output),
+              piped ? "the input" : quote(path));
+  }
+  if (audit.records.empty()) {
+    reject("there is no line of 'rankbind check --json' to merge{}",
+           audit.findings.empty() ? "" : ": " + audit.findings[0].cause);
+  }
+  call_the_roll(audit);
+  compare_all_neighbours(audit);
+  return audit;
+}
+
+Audit audit_probes(RunOptions options) {
+  const CapturedOutput output;
+  const int status = run(std::move(options));
+  Audit audit;
+  add_lines(audit, output.text(), "the probes' output");
+  const auto& records = audit.records;
+  const bool complete = !records.empty() && length(records) >= records[0].footprint.local_size;
+  if (status > exit_status::check_failed || (status != 0 && !complete)) {
+    throw Failure(status, "the probes did not all report");
+  }
+  compare_all_neighbours(audit);
+  return audit;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,197 @@
+#include "audit/inspect.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <thread>
+
+#include "audit/numa_maps.hpp"
+#include "audit/principals.hpp"
+#include "support/environment.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/lists.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+std::vector<pid_t> numbers_in(const std::string& directory) {
+  std::vector<pid_t> numbers;
+  for (const auto& name : list_directory(directory)) {
+    if (const auto number = parse_integer(name)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+std::string link_target(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored);
+}
+
+GpuFiles read_gpu_files(pid_t pid) {
+  GpuFiles files;
+  for (const auto& descriptor : list_directory(proc(pid, "fd"))) {
+    const std::string target = link_target(proc(pid, "fd/" + descriptor));
+    const std::string name = target.substr(target.rfind('/') + 1);
+    files.rocm |= target == "/dev/kfd";
+    if (constexpr std::string_view prefix = "/dev/nvidia"; target.starts_with(prefix)) {
+      if (const auto minor = parse_integer(target.substr(prefix.size()))) ++files.nvidia[*minor];
+    } else if (target.starts_with("/dev/dri/renderD")) {
+      const auto device = link_target(fmt::format("/sys/class/drm/{}/device", name));
+      const auto pci = PciAddress::parse(device.substr(device.rfind('/') + 1));
+      if (pci) ++files.render[*pci];
+    }
+  }
+  return files;
+}
+
+CpuSet read_cpuset(pid_t pid) {
+  const std::string group(trim(read_kernel_file(proc(pid, "cpuset")).value_or("")));
+  auto list = read_kernel_file("/sys/fs/cgroup" + group + "/cpuset.cpus.effective");
+  if (!list) list = read_kernel_file("/sys/fs/cgroup/cpuset" + group + "/cpuset.effective_cpus");
+  return CpuSet::parse(group.empty() ? "" : list.value_or(""));
+}
+
+std::vector<std::string> read_interfaces(pid_t pid) {
+  std::vector<std::string> names;
+  const std::string table = read_kernel_file(proc(pid, "net/dev")).value_or("");
+  for (const auto line : split(table, '\n')) {
+    const auto colon = line.find(':');
+    if (colon != std::string_view::npos) names.emplace_back(line.substr(0, colon));
+  }
+  return names;
+}
+
+/// Enough to tell whether the process is of interest. Nothing for one that has ended, or is the
+/// kernel's own.
+std::optional<Process> glance(pid_t pid) {
+  const auto status = process_status(pid);
+  if (!status || read_kernel_file(proc(pid, "cmdline")).value_or("").empty()) return std::nullopt;
+  Process process{{}, std::nullopt, Exterior{pid, status->parent, status->name}};
+  Exterior& exterior = *process.exterior;
+  const auto block = read_kernel_file(proc(pid, "environ"));
+  if (!block) {
+    const int number = errno;
+    if (number == ENOENT || number == ESRCH) return std::nullopt;
+    exterior.obstacle = fmt::format("we may not read the process ({})", error_text(number));
+    return process;
+  }
+  const Environment& environment = process.seen.environment = parse_environment(*block);
+  exterior.gpu_files = read_gpu_files(pid);
+  try {
+    if (find_membership(environment, {})) {
+      process.member = find_membership(environment, read_lineage(status->parent));
+    }
+  } catch (const InputError& error) {
+    exterior.obstacle = error.what();
+  }
+  return process;
+}
+
+void read_threads(Process& process) {
+  Exterior& exterior = *process.exterior;
+  for (const pid_t id : numbers_in(proc(exterior.pid, "task"))) {
+    const CpuSet cpus = kernel::affinity(id);
+    if (cpus.empty()) continue;  // It has just ended.
+    auto& threads = exterior.threads;
+    threads.insert(id == exterior.pid ? threads.begin() : threads.end(), {id, cpus});
+    process.seen.cpus |= cpus;
+  }
+}
+
+// CPU time would not do: threads that compete for a CPU each get little of it.
+void find_busy_threads(std::vector<Process>& processes) {
+  constexpr int samples = 5;
+  constexpr std::chrono::milliseconds interval(30);
+  std::map<pid_t, int> times_runnable;
+  for (int sample = 0; sample < samples && !processes.empty(); ++sample) {
+    if (sample > 0) std::this_thread::sleep_for(interval);
+    for (Process& process : processes) {
+      for (Thread& thread : process.exterior->threads) {
+        // /proc/TID/stat adds up all threads of the process, at a cost that grows with them.
+        const auto path = proc(process.exterior->pid, fmt::format("task/{}/stat", thread.id));
+        const std::string stat = read_kernel_file(path).value_or("");
+        const bool runnable = stat.substr(stat.rfind(')') + 1).starts_with(" R");
+        thread.busy = (times_runnable[thread.id] += runnable ? 1 : 0) >= samples - 1;
+      }
+    }
+  }
+}
+
+void read_surroundings(Process& process) {
+  Exterior& exterior = *process.exterior;
+  Observation& seen = process.seen;
+  const std::string status = read_kernel_file(proc(exterior.pid, "status")).value_or("");
+  exterior.allowed_nodes =
+      NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
+  exterior.allowed_cpus = read_cpuset(exterior.pid);
+  exterior.interfaces = read_interfaces(exterior.pid);
+  if (const auto text = read_kernel_file(proc(exterior.pid, "numa_maps"))) {
+    NumaMaps maps = parse_numa_maps(*text);
+    seen.policy = maps.policy;
+    exterior.bytes_on_node = std::move(maps.bytes_on_node);
+    // We cannot try the call in its place. A filter and no policy are what a refusal leaves.
+    seen.can_set_policy =
+        maps.policy.mode != kernel::PolicyMode::local || find_field(status, "Seccomp", ':') != "2";
+  }
+  if (exterior.obstacle.empty() &&
+      read_kernel_file(proc(exterior.pid, "cmdline")).value_or("").empty()) {
+    exterior.obstacle = "the process ended while we read it";
+  }
+}
+
+void watch_threads(std::vector<Process>& processes) {
+  for (Process& process : processes) read_threads(process);
+  find_busy_threads(processes);
+}
+
+}  // namespace
+
+std::vector<Process> inspect(const std::vector<pid_t>& pids) {
+  std::vector<pid_t> leaders;
+  for (const pid_t pid : pids) {
+    const auto status = read_kernel_file(proc(pid, "status"));
+    if (!status) reject("there is no process {}, or /proc hides it", pid);
+    // A thread's id, as top shows it, stands for its process.
+    append_unique(leaders,
+                  parse_integer(find_field(*status, "Tgid", ':').value_or("")).value_or(pid));
+  }
+  std::vector<Process> processes;
+  for (const pid_t pid : leaders) {
+    auto process = glance(pid);
+    if (!process) reject("process {} has ended, or is a thread of the kernel", pid);
+    processes.push_back(std::move(*process));
+  }
+  watch_threads(processes);
+  for (Process& process : processes) read_surroundings(process);
+  return processes;
+}
+
+Survey inspect_all() {
+  Survey survey;
+  std::vector<pid_t> ours{getpid()};
+  for (const Ancestor& ancestor : read_ancestors()) ours.push_back(ancestor.pid);
+  for (const pid_t pid : numbers_in("/proc")) {
+    auto process = glance(pid);
+    if (!process) continue;
+    // The shells above us may have a mask to pass on, and no use for it.
+    if (contains(ours, pid) && process->exterior->gpu_files.empty()) continue;
+    if (!process->exterior->obstacle.empty() && process->seen.environment.empty()) {
+      survey.unreadable.push_back(pid);
+    } else if (is_of_interest(*process)) {
+      survey.processes.push_back(std::move(*process));
+    }
+  }
+  watch_threads(survey.processes);
+  survey.processes = principals(std::move(survey.processes));
+  for (Process& process : survey.processes) read_surroundings(process);
+  return survey;
+}
+
+}  // namespace rankbind

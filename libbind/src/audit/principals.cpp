@@ -1,0 +1,85 @@
+#include "audit/principals.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "support/environment.hpp"
+#include "topology/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+std::vector<std::string> masks_of(const Process& process) {
+  std::vector<std::string_view> names{"HIP_VISIBLE_DEVICES"};
+  for (const auto& vendor : vendors) names.push_back(vendor.mask);
+  std::vector<std::string> masks;
+  for (const auto name : names) {
+    const auto mask = lookup(process.seen.environment, name).value_or("");
+    if (!mask.empty() && mask != "-1" && mask != "NoDevFiles") masks.push_back(mask);
+  }
+  return masks;
+}
+
+/// The launcher's process and the rank, or zeros for a process that is no rank.
+std::pair<pid_t, int> seat_of(const Process& process) {
+  const auto& member = process.member;
+  if (!member) return {};
+  return {member->starter ? member->starter->pid : -1, member->rank};
+}
+
+/// Whether `parent` is a script or launcher that only waits for `child`.
+bool only_started(const Process& parent, const Process& child) {
+  const Exterior& above = *parent.exterior;
+  if (child.exterior->parent != above.pid || !above.gpu_files.empty()) return false;
+  const bool idle_script = above.threads.size() == 1 && !above.threads[0].busy;
+  return idle_script || seat_of(parent) != seat_of(child) || !child.exterior->gpu_files.empty();
+}
+
+bool same_work(const Process& one, const Process& other) {
+  if (seat_of(one) != seat_of(other) || masks_of(one) != masks_of(other)) return false;
+  const Exterior& first = *one.exterior;
+  const Exterior& second = *other.exterior;
+  const bool inherited_gpus = first.gpu_files.nvidia == second.gpu_files.nvidia &&
+                              first.gpu_files.render == second.gpu_files.render;
+  if (!inherited_gpus && !first.gpu_files.empty() && !second.gpu_files.empty()) return false;
+  return one.member || first.parent == second.pid || second.parent == first.pid;
+}
+
+auto weight(const Process& process) {
+  const Exterior& exterior = *process.exterior;
+  return std::tuple(!exterior.gpu_files.empty(), exterior.threads.size(), -exterior.pid);
+}
+
+}  // namespace
+
+bool is_of_interest(const Process& process) {
+  const Exterior& exterior = *process.exterior;
+  // Every desktop program has a render node open, so that alone says nothing.
+  return process.member || !exterior.gpu_files.nvidia.empty() || exterior.gpu_files.rocm ||
+         !masks_of(process).empty() || !exterior.obstacle.empty();
+}
+
+std::vector<Process> principals(std::vector<Process> processes) {
+  std::vector<Process*> workers;
+  for (Process& process : processes) {
+    const auto started = [&](const Process& child) { return only_started(process, child); };
+    if (std::ranges::none_of(processes, started)) workers.push_back(&process);
+  }
+  std::ranges::sort(workers, std::greater{}, [](const Process* one) { return weight(*one); });
+
+  std::vector<Process> kept;
+  for (Process* worker : workers) {
+    const auto principal =
+        std::ranges::find_if(kept, [&](const Process& other) { return same_work(other, *worker); });
+    if (principal == kept.end()) {
+      kept.push_back(std::move(*worker));
+    } else {
+      std::ranges::copy_if(worker->exterior->threads,
+                           std::back_inserter(principal->exterior->helpers), &Thread::busy);
+    }
+  }
+  std::ranges::sort(kept, {}, [](const Process& one) { return one.exterior->pid; });
+  return kept;
+}
+
+}  // namespace rankbind
