@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "audit/inspect.hpp"
 #include "audit/neighbours.hpp"
 #include "cli/messages.hpp"
@@ -19,6 +21,20 @@ namespace {
 
 constexpr std::size_t largest_job_output = 1 << 30;
 
+/// The descriptor may be a socket, which has no path to open.
+std::string read_to_end(int descriptor, std::string_view what) {
+  std::string text;
+  std::array<char, 65536> buffer;
+  while (const ssize_t count = read(descriptor, buffer.data(), buffer.size())) {
+    if (count < 0 && errno != EINTR) throw_errno("cannot read {}", what);
+    if (count > 0) text.append(buffer.data(), static_cast<std::size_t>(count));
+    if (text.size() > largest_job_output) {
+      reject("{} is larger than the limit of {} MiB", what, largest_job_output >> 20);
+    }
+  }
+  return text;
+}
+
 /// Sends this process's stdout to memory, for as long as it lives.
 class CapturedOutput {
  public:
@@ -32,9 +48,8 @@ class CapturedOutput {
   ~CapturedOutput() { dup2(original_.get(), STDOUT_FILENO); }
 
   [[nodiscard]] std::string text() const {
-    auto content = read_kernel_file(fmt::format("/proc/self/fd/{}", memory_.get()));
-    if (!content) throw_errno("cannot read the probes' output");
-    return std::move(*content);
+    lseek(memory_.get(), 0, SEEK_SET);
+    return read_to_end(memory_.get(), "the probes' output");
   }
 
  private:
@@ -71,7 +86,7 @@ Record examine_other(const Topology& topology, const Process& process, const Sta
 
 Record audit_self(const Placement& placement, const Standard& standard) {
   Process self{observe()};
-  self.member = own_membership(self.seen.environment);
+  self.member = job_of(self.seen.environment, [](const auto& one) { return own_membership(one); });
   Record record = examine(placement.discover().topology, self, standard);
   record.host = host_name();
   return record;
@@ -104,10 +119,11 @@ Audit audit_running(const Placement& placement, const Standard& standard,
 Audit audit_lines(const Words& paths) {
   Audit audit;
   for (const auto& path : paths.empty() ? Words{"-"} : paths) {
-    const bool piped = path == "-";
-    add_lines(audit,
-              read_user_file(piped ? "/dev/stdin" : path, "the job's output", largest_job_output),
-              piped ? "the input" : quote(path));
+    if (path == "-") {
+      add_lines(audit, read_to_end(STDIN_FILENO, "the input"), "the input");
+    } else {
+      add_lines(audit, read_user_file(path, "file", largest_job_output), quote(path));
+    }
   }
   if (audit.records.empty()) {
     reject("there is no line of 'rankbind check --json' to merge{}",
@@ -119,14 +135,16 @@ Audit audit_lines(const Words& paths) {
 }
 
 Audit audit_probes(RunOptions options) {
+  const auto ranks = options.placement.request.ranks;
   const CapturedOutput output;
   const int status = run(std::move(options));
   Audit audit;
   add_lines(audit, output.text(), "the probes' output");
   const auto& records = audit.records;
-  const bool complete = !records.empty() && length(records) >= records[0].footprint.local_size;
-  if (status > exit_status::check_failed || (status != 0 && !complete)) {
-    throw Failure(status, "the probes did not all report");
+  const bool complete =
+      !records.empty() && length(records) >= ranks.value_or(records[0].footprint.local_size);
+  if (status > exit_status::check_failed || !complete) {
+    throw Failure(std::max(status, exit_status::check_failed), "the probes did not all report");
   }
   compare_all_neighbours(audit);
   return audit;

@@ -106,6 +106,7 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
 }
 
 int conclude(Audit audit, const CheckOptions& options) {
+  audit.strict = options.run.placement.strict;
   if (!options.json) {
     print(summary_text(summarise(audit), audit));
   } else if (options.merge) {
@@ -114,7 +115,7 @@ int conclude(Audit audit, const CheckOptions& options) {
     for (const Record& record : audit.records) print(record_json(record) + '\n');
     for (const Finding& finding : audit.findings) warn({finding.cause});
   }
-  return audit.ok(options.run.placement.strict) ? 0 : exit_status::check_failed;
+  return audit.ok() ? 0 : exit_status::check_failed;
 }
 
 int check_probes(const CheckOptions& options) {
@@ -133,12 +134,12 @@ int check_probes(const CheckOptions& options) {
 
 int check_self(const CheckOptions& options) {
   const Placement& placement = options.run.placement;
-  const Audit audit{{audit_self(placement, options.standard)}};
+  const Audit audit{{audit_self(placement, options.standard)}, {}, placement.strict};
   // srun tears lines at 1 KiB, and mpirun at 4.
   const std::size_t longest = slurm::is_task(placement.request.environment) ? 1000 : 4000;
   const Record& record = audit.records[0];
   print(options.json ? record_json(record, longest) + '\n' : record_text(record));
-  return audit.ok(placement.strict) ? 0 : exit_status::check_failed;
+  return audit.ok() ? 0 : exit_status::check_failed;
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ constexpr int letter = 8;
 constexpr int row = 24;
 constexpr int gap = 4;
 constexpr int margin = 10;
-constexpr int panel_width = 496;
+constexpr int panel_width = 500;
 
 std::string escaped(std::string_view text) {
   std::string result;

@@ -78,7 +78,7 @@ void draw_domain(Canvas& canvas, const Domain& domain, int core_width) {
 }
 
 std::string legend(const Picture& picture) {
-  std::vector<std::string> parts{picture.ranks > 0 ? "N rank" : ". core"};
+  std::vector<std::string> parts{picture.ranks > 0 ? "A core shows its rank." : ". core"};
   const auto explain = [&](std::string_view mark, std::string_view meaning) {
     if (picture.any_core([&](const Core& core) { return mark_of(core) == mark; })) {
       parts.push_back(fmt::format("{} {}", mark, meaning));

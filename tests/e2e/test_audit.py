@@ -66,6 +66,21 @@ def test_separate_launches_that_collide_are_told_the_option(start, two_gpus):
     audit("--cores", "per-gpu").ok()
 
 
+def test_supervised_ranks_of_mpirun_are_one_job(two_gpus):
+    wrapped = ["rankbind", "--topology", two_gpus, "--cores", "shared", "--tag-output"]
+    lines = run("mpirun.openmpi", "-np", "2", *wrapped, "rankbind", "check", "--json").ok().out
+    rankbind("check", "--merge", "--strict", stdin=lines).ok()
+
+
+def test_a_pinned_main_thread_is_a_warning_that_strict_fails(start, two_gpus):
+    launch = ["rankbind", "--topology", two_gpus, "-n", "1", "--bind-to", "cpu"]
+    (pid,) = start(*launch, "resident", "idle=1", f"move={CPUS[0]}")
+    check = ["check", "--pid", pid, "--topology", two_gpus]
+    assert f"warning main-thread (pid {pid})" in rankbind(*check).ok().out
+    strict = rankbind(*check, "--strict")
+    assert strict.status == 1 and strict.out.endswith("FAILED\n")
+
+
 def test_a_process_that_we_may_not_read_does_not_pass(start):
     need(os.geteuid() == 0, "root, to become another user")
     (pid,) = start("resident")

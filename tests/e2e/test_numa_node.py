@@ -116,7 +116,7 @@ def on_gpu(gpu, command):
 )
 def test_right_bindings_by_hand_raise_no_alarm(vm, bindings):
     residents = [
-        on_gpu(i, f"numactl {how} resident idle=3 busy=1 touch=8") for i, how in enumerate(bindings)
+        on_gpu(i, f"numactl {how} resident idle=3 touch=5") for i, how in enumerate(bindings)
     ]
     lines = vm(audit(residents, "--all --strict --json")).ok().lines()
     assert [[check["status"] for check in line["checks"].values()] for line in lines] == [
@@ -128,8 +128,8 @@ def test_right_bindings_by_hand_raise_no_alarm(vm, bindings):
     ("residents", "failures", "words"),
     [
         ([(0, "numactl -m 3 resident idle=2 move=12")], ["cpu", "memory"], "2 of its 3 threads"),
-        ([(0, "numactl -N 3 -m 0 resident touch=16 move=12")], ["memory"], "migratepages"),
-        ([(0, "numactl -N 3 resident busy=5")], ["busy-threads"], "5 busy threads compete for 4"),
+        ([(0, "numactl -N 3 -m 0 resident touch=8 move=12")], ["memory"], "migratepages"),
+        ([(1, "taskset -c 4 resident busy=2")], ["one-core", "busy-threads"], "2 busy threads"),
         (
             [(0, "env OMP_PROC_BIND=true taskset -c 12-13 resident idle=3")],
             ["one-core"],

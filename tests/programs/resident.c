@@ -2,7 +2,7 @@
  * its output, and lives until it is killed, or for a minute:
  *   idle=N, busy=N   start N threads that sleep, or spin
  *   touch=N          touch N MiB
- *   move=CPU         bind the main thread alone, and prefer no node
+ *   move=CPU         bind the main thread alone, and drop its memory policy
  *   open=PATH        hold a descriptor of PATH, which need have no driver behind it
  *   child=N          fork N workers that sleep */
 #define _GNU_SOURCE

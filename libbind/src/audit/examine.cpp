@@ -29,23 +29,15 @@ Topology as_seen_by(const Process& process, Topology node) {
   return node;
 }
 
-/// Runtimes and monitors open every GPU just to list it. One in use is open many times over.
 IdSet gpus_in_use(const Topology& topology, const Process& process) {
   if (!process.exterior) return {};
-  const GpuFiles& files = process.exterior->gpu_files;
-  std::map<int, int> descriptors;
-  int most = 0;
-  for (const Gpu& gpu : topology.gpus) {
-    int& count = descriptors[gpu.id];
-    if (gpu.minor && files.nvidia.contains(*gpu.minor)) count += files.nvidia.at(*gpu.minor);
-    if (files.render.contains(gpu.pci)) count += files.render.at(gpu.pci);
-    most = std::max(most, count);
-  }
+  const auto& files = process.exterior->gpu_files;
   IdSet ids;
-  for (const auto& [id, count] : descriptors) {
-    if (2 * count > most) ids.insert(id);
+  for (const Gpu& gpu : topology.gpus) {
+    if (files.contains(gpu.pci) || (gpu.minor && files.contains(*gpu.minor))) ids.insert(gpu.id);
   }
-  return ids;
+  // To have them all open is to have listed them, and says nothing that the mask does not.
+  return ids.size() > 1 && ids.size() == length(topology.gpus) ? IdSet() : ids;
 }
 
 IdSet planned_gpus(const RankPlan& plan, const Topology& topology) {

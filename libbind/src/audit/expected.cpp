@@ -140,9 +140,9 @@ const Expectation& choose_expectation(const Expectations& entries, const Topolog
     if (own == entries.end()) reject("the saved plan has no local rank {}", member->local_rank);
     return *own;
   }
-  const bool by_use =
-      !gpu_id && !use.team.empty() &&
-      (member || !visible_gpus(topology, process.seen.environment).masks.empty() || use.certain);
+  // A process that is no rank, and has no mask, could mean to use any of several GPUs.
+  const bool masked = !visible_gpus(topology, process.seen.environment).masks.empty();
+  const bool by_use = !gpu_id && !use.team.empty() && (use.certain || member || masked);
   if (!gpu_id && topology.gpus.empty()) gpu_id = first_mask_index(process.seen.environment);
   if (entries.size() == 1 && !gpu_id && (!by_use || entries[0].local_rank)) return entries[0];
   if (!gpu_id && !by_use) reject("nothing says which entry of the file is meant; give --gpu-id");

@@ -34,22 +34,33 @@ std::string link_target(const std::string& path) {
   return std::filesystem::read_symlink(path, ignored);
 }
 
-GpuFiles read_gpu_files(pid_t pid) {
-  GpuFiles files;
-  for (const auto& descriptor : list_directory(proc(pid, "fd"))) {
-    const std::string target = link_target(proc(pid, "fd/" + descriptor));
-    const std::string name = target.substr(target.rfind('/') + 1);
-    files.rocm |= target == "/dev/kfd";
-    if (constexpr std::string_view prefix = "/dev/nvidia"; target.starts_with(prefix)) {
-      if (const auto minor = parse_integer(target.substr(prefix.size()))) ++files.nvidia[*minor];
-    } else if (target.starts_with("/dev/dri/renderD")) {
-      const auto device = link_target(fmt::format("/sys/class/drm/{}/device", name));
-      const auto pci = PciAddress::parse(device.substr(device.rfind('/') + 1));
-      if (pci) ++files.render[*pci];
-    }
+std::optional<GpuFile> gpu_file(std::string_view path) {
+  if (constexpr std::string_view prefix = "/dev/nvidia"; path.starts_with(prefix)) {
+    return parse_integer(path.substr(prefix.size()));
   }
-  return files;
+  if (!path.starts_with("/dev/dri/renderD")) return std::nullopt;
+  const auto last_part = [](std::string_view text) { return text.substr(text.rfind('/') + 1); };
+  return PciAddress::parse(
+      last_part(link_target(fmt::format("/sys/class/drm/{}/device", last_part(path)))));
 }
+
+void read_gpu_files(Exterior& exterior) {
+  std::map<GpuFile, int> descriptors;
+  int most = 0;
+  for (const auto& number : list_directory(proc(exterior.pid, "fd"))) {
+    const std::string path = link_target(proc(exterior.pid, "fd/" + number));
+    const auto file = gpu_file(path);
+    if (file) most = std::max(most, ++descriptors[*file]);
+    exterior.computes |= path == "/dev/kfd" || (file && std::holds_alternative<int>(*file));
+  }
+  // Runtimes and monitors open every GPU just to list it. One in use is open many times over.
+  for (const auto& [file, count] : descriptors) {
+    if (2 * count > most) exterior.gpu_files.insert(file);
+  }
+}
+
+/// Zombies and the kernel's threads have no command line.
+bool is_running(pid_t pid) { return !read_kernel_file(proc(pid, "cmdline")).value_or("").empty(); }
 
 CpuSet read_cpuset(pid_t pid) {
   const std::string group(trim(read_kernel_file(proc(pid, "cpuset")).value_or("")));
@@ -72,9 +83,9 @@ std::vector<std::string> read_interfaces(pid_t pid) {
 /// kernel's own.
 std::optional<Process> glance(pid_t pid) {
   const auto status = process_status(pid);
-  if (!status || read_kernel_file(proc(pid, "cmdline")).value_or("").empty()) return std::nullopt;
-  Process process{{}, std::nullopt, Exterior{pid, status->parent, status->name}};
-  Exterior& exterior = *process.exterior;
+  if (!status || !is_running(pid)) return std::nullopt;
+  Process process;
+  Exterior& exterior = process.exterior.emplace(Exterior{pid, status->parent, status->name});
   const auto block = read_kernel_file(proc(pid, "environ"));
   if (!block) {
     const int number = errno;
@@ -83,10 +94,12 @@ std::optional<Process> glance(pid_t pid) {
     return process;
   }
   const Environment& environment = process.seen.environment = parse_environment(*block);
-  exterior.gpu_files = read_gpu_files(pid);
+  read_gpu_files(exterior);
   try {
     if (find_membership(environment, {})) {
-      process.member = find_membership(environment, read_lineage(status->parent));
+      const auto lineage = read_lineage(status->parent);
+      process.member =
+          job_of(environment, [&](const auto& one) { return find_membership(one, lineage); });
     }
   } catch (const InputError& error) {
     exterior.obstacle = error.what();
@@ -136,13 +149,12 @@ void read_surroundings(Process& process) {
     NumaMaps maps = parse_numa_maps(*text);
     seen.policy = maps.policy;
     exterior.bytes_on_node = std::move(maps.bytes_on_node);
-    // We cannot try the call in its place. A filter and no policy are what a refusal leaves.
-    seen.can_set_policy =
-        maps.policy.mode != kernel::PolicyMode::local || find_field(status, "Seccomp", ':') != "2";
   }
-  if (exterior.obstacle.empty() &&
-      read_kernel_file(proc(exterior.pid, "cmdline")).value_or("").empty()) {
-    exterior.obstacle = "the process ended while we read it";
+  if (seen.policy == kernel::Policy{}) {
+    // We cannot try the call in its place. A filter and no policy are what a refusal leaves.
+    seen.can_set_policy = find_field(status, "Seccomp", ':') != "2";
+    seen.can_prefer_several =
+        kernel::supports({kernel::PolicyMode::preferred, kernel::allowed_nodes()});
   }
 }
 
@@ -169,7 +181,11 @@ std::vector<Process> inspect(const std::vector<pid_t>& pids) {
     processes.push_back(std::move(*process));
   }
   watch_threads(processes);
-  for (Process& process : processes) read_surroundings(process);
+  for (Process& process : processes) {
+    read_surroundings(process);
+    if (!is_running(process.exterior->pid))
+      process.exterior->obstacle = "it ended while we read it";
+  }
   return processes;
 }
 
@@ -191,6 +207,8 @@ Survey inspect_all() {
   watch_threads(survey.processes);
   survey.processes = principals(std::move(survey.processes));
   for (Process& process : survey.processes) read_surroundings(process);
+  std::erase_if(survey.processes,
+                [](const Process& one) { return !is_running(one.exterior->pid); });
   return survey;
 }
 

@@ -40,7 +40,7 @@ std::string_view without_tag(std::string_view line) {
 
 }  // namespace
 
-bool Audit::ok(bool strict) const {
+bool Audit::ok() const {
   const auto passes = [&](const Record& one) { return one.ok() && !(strict && one.degraded()); };
   const auto mild = [&](const Finding& one) {
     return one.severity == Severity::warning && !strict;
@@ -92,7 +92,7 @@ void call_the_roll(Audit& audit) {
 
   if (!missing.empty()) {
     audit.findings.push_back({Severity::failure, "missing-ranks",
-                              "missing: there is no line for rank " + run_list(missing, most_runs),
+                              "there is no line for rank " + run_list(missing, most_runs),
                               "see the launcher's stderr for what became of them"});
   }
   if (!repeated.empty()) {

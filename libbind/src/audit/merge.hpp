@@ -13,9 +13,10 @@ namespace rankbind {
 struct Audit {
   std::vector<Record> records;
   std::vector<Finding> findings;
+  /// Whether warnings fail too.
+  bool strict = false;
 
-  /// Under `strict`, warnings fail too.
-  [[nodiscard]] bool ok(bool strict = false) const;
+  [[nodiscard]] bool ok() const;
 };
 
 /// Adds the lines of `check --json` in `text`, each of which may follow a launcher's tag.

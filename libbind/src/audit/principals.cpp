@@ -32,17 +32,28 @@ bool only_started(const Process& parent, const Process& child) {
   const Exterior& above = *parent.exterior;
   if (child.exterior->parent != above.pid || !above.gpu_files.empty()) return false;
   const bool idle_script = above.threads.size() == 1 && !above.threads[0].busy;
-  return idle_script || seat_of(parent) != seat_of(child) || !child.exterior->gpu_files.empty();
+  const bool launcher = child.member && seat_of(parent) != seat_of(child);
+  return idle_script || launcher || !child.exterior->gpu_files.empty();
 }
 
-bool same_work(const Process& one, const Process& other) {
+using Parents = std::map<pid_t, pid_t>;
+
+bool descends(const Parents& parents, pid_t pid, pid_t ancestor) {
+  // Process ids are reused, so what was read at different moments may hold a loop.
+  for (std::size_t steps = 0; steps < parents.size() && parents.contains(pid); ++steps) {
+    pid = parents.at(pid);
+    if (pid == ancestor) return true;
+  }
+  return false;
+}
+
+bool same_work(const Process& one, const Process& other, const Parents& parents) {
   if (seat_of(one) != seat_of(other) || masks_of(one) != masks_of(other)) return false;
   const Exterior& first = *one.exterior;
   const Exterior& second = *other.exterior;
-  const bool inherited_gpus = first.gpu_files.nvidia == second.gpu_files.nvidia &&
-                              first.gpu_files.render == second.gpu_files.render;
-  if (!inherited_gpus && !first.gpu_files.empty() && !second.gpu_files.empty()) return false;
-  return one.member || first.parent == second.pid || second.parent == first.pid;
+  if (first.computes && second.computes && first.gpu_files != second.gpu_files) return false;
+  return one.member || descends(parents, first.pid, second.pid) ||
+         descends(parents, second.pid, first.pid);
 }
 
 auto weight(const Process& process) {
@@ -54,14 +65,15 @@ auto weight(const Process& process) {
 
 bool is_of_interest(const Process& process) {
   const Exterior& exterior = *process.exterior;
-  // Every desktop program has a render node open, so that alone says nothing.
-  return process.member || !exterior.gpu_files.nvidia.empty() || exterior.gpu_files.rocm ||
-         !masks_of(process).empty() || !exterior.obstacle.empty();
+  return process.member || exterior.computes || !masks_of(process).empty() ||
+         !exterior.obstacle.empty();
 }
 
 std::vector<Process> principals(std::vector<Process> processes) {
   std::vector<Process*> workers;
+  Parents parents;
   for (Process& process : processes) {
+    parents[process.exterior->pid] = process.exterior->parent;
     const auto started = [&](const Process& child) { return only_started(process, child); };
     if (std::ranges::none_of(processes, started)) workers.push_back(&process);
   }
@@ -69,8 +81,8 @@ std::vector<Process> principals(std::vector<Process> processes) {
 
   std::vector<Process> kept;
   for (Process* worker : workers) {
-    const auto principal =
-        std::ranges::find_if(kept, [&](const Process& other) { return same_work(other, *worker); });
+    const auto principal = std::ranges::find_if(
+        kept, [&](const Process& other) { return same_work(other, *worker, parents); });
     if (principal == kept.end()) {
       kept.push_back(std::move(*worker));
     } else {

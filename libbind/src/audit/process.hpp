@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "binding/observe.hpp"
@@ -18,17 +21,8 @@ struct Thread {
   bool busy = false;
 };
 
-/// How many descriptors a process has on each GPU.
-struct GpuFiles {
-  /// By the N of /dev/nvidiaN.
-  std::map<int, int> nvidia;
-  /// Render nodes, by their device's address.
-  std::map<PciAddress, int> render;
-  /// Whether it has /dev/kfd open, as ROCm programs do.
-  bool rocm = false;
-
-  [[nodiscard]] bool empty() const { return nvidia.empty() && render.empty(); }
-};
+/// A GPU's device file: the N of /dev/nvidiaN, or the address of a render node's device.
+using GpuFile = std::variant<int, PciAddress>;
 
 /// What /proc tells of another process.
 struct Exterior {
@@ -41,7 +35,10 @@ struct Exterior {
   std::vector<Thread> helpers;
   /// Its anonymous memory on each NUMA node.
   std::map<int, std::uint64_t> bytes_on_node;
-  GpuFiles gpu_files;
+  /// The files of the GPUs that it works with.
+  std::set<GpuFile> gpu_files;
+  /// Whether it has a compute driver open. Every desktop program has a render node open.
+  bool computes = false;
   /// Its cpuset and network namespace need not be ours. Empty if unknown.
   CpuSet allowed_cpus;
   NodeSet allowed_nodes;
@@ -58,5 +55,11 @@ struct Process {
   /// Absent if the process is this one.
   std::optional<Exterior> exterior;
 };
+
+using MembershipFinder = std::function<std::optional<Membership>(const Environment&)>;
+
+/// The job that a process is a rank of. A rankbind that wraps another launcher's rank, and stays to
+/// supervise it, starts no job of its own.
+std::optional<Membership> job_of(Environment environment, const MembershipFinder& find);
 
 }  // namespace rankbind

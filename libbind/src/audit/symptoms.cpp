@@ -39,28 +39,40 @@ Symptom squeezed_onto_one_core(const Subject& subject) {
   const int threads = exterior ? length(exterior->threads) : 1;
   const auto busy = exterior ? std::ranges::count_if(exterior->threads, &Thread::busy) : 0;
   const bool due_more = cores >= 2 * rivals;
-  const bool cramped = busy > seen.cpus.size() || (due_more && threads > seen.cpus.size());
+  const bool many_threads = due_more && threads > seen.cpus.size();
   // A probe has one thread, but the program that the launcher pins in its place will have more.
-  if (!cramped && !(due_more && member && !exterior)) return std::nullopt;
+  const bool suspect = many_threads || (due_more && member);
+  // One core for each rank is how MPI programs without a GPU are meant to run.
+  const bool harmful = busy > seen.cpus.size() || (many_threads && !subject.team.empty());
+  if (!harmful && !suspect) return std::nullopt;
 
   Check advice{.cause = member ? blame_launcher(*member, seen.environment) : "it was pinned there",
                .fix = relaunch_command(subject.team, member)};
   advice = blame_openmp(advice, seen.environment).value_or(advice);
-  return Finding{
-      cramped ? Severity::failure : Severity::warning, "one-core",
-      fmt::format("{} squeezed onto one core of {}: {}",
-                  cramped ? count_of(threads, "thread") + " are" : "it is", cores, advice.cause),
-      advice.fix};
+  return Finding{harmful ? Severity::failure : Severity::warning, "one-core",
+                 fmt::format("{} squeezed onto one core of {}: {}",
+                             threads > 1 ? count_of(threads, "thread") + " are" : "it is", cores,
+                             advice.cause),
+                 advice.fix};
 }
 
-Symptom openmp_pins(const Subject& subject) {
+// A thread inherits its creator's CPUs, so this spreads to every thread that is started later.
+Symptom main_thread_pinned(const Subject& subject) {
   const auto& [seen, member, exterior] = subject.process;
-  const auto advice = blame_openmp({}, seen.environment);
-  // From outside, the threads show what came of it. A probe can only foresee it.
-  if (!advice || exterior || seen.cpus.size() == 1) return std::nullopt;
-  return Finding{Severity::warning, "openmp",
-                 "OMP_PROC_BIND or OMP_PLACES will pin the main thread, and all it starts",
-                 advice->fix};
+  const CpuLayout layout(subject.topology);
+  if (layout.cores_of(seen.cpus).size() < 2) return std::nullopt;
+  const auto openmp = blame_openmp({}, seen.environment);
+  if (!exterior) {
+    if (!openmp) return std::nullopt;
+    return Finding{Severity::warning, "main-thread",
+                   "OMP_PROC_BIND or OMP_PLACES will pin the main thread, and all it starts",
+                   openmp->fix};
+  }
+  if (layout.cores_of(exterior->threads.at(0).cpus).size() > 1) return std::nullopt;
+  const Check advice = openmp.value_or(
+      Check{.cause = "taskset or the program pinned the main thread to one core, and all it starts",
+            .fix = fmt::format("taskset -acp {} {}", seen.cpus.str(), exterior->pid)});
+  return Finding{Severity::warning, "main-thread", advice.cause, advice.fix};
 }
 
 Symptom isolated_by_slurm(const Subject& subject) {
@@ -175,8 +187,8 @@ CpuSet room_of(const Subject& subject) {
 }
 
 std::vector<Finding> find_symptoms(const Subject& subject) {
-  constexpr std::array tests{squeezed_onto_one_core, openmp_pins,      isolated_by_slurm,
-                             nearest_port_down,      nccl_has_one_nic, planned_blindly};
+  constexpr std::array tests{squeezed_onto_one_core, main_thread_pinned, isolated_by_slurm,
+                             nearest_port_down,      nccl_has_one_nic,   planned_blindly};
   std::vector<Finding> findings;
   for (const auto test : tests) {
     if (auto finding = test(subject)) findings.push_back(std::move(*finding));

@@ -33,6 +33,11 @@ Team whole_gpus(const Topology& topology, const IdSet& ids) {
   return team;
 }
 
+Check broken_mask(const VisibleGpus& visible) {
+  return {Status::fail, "a mask that names this node's GPUs", visible.masks, visible.fault,
+          "see 'rankbind topo' for the GPUs"};
+}
+
 GpuUse settled(const VisibleGpus& visible, const Team& team) {
   const auto status = visible.doubt.empty() ? Status::pass : Status::unavailable;
   const auto place = std::ranges::find(visible.devices, team[0]) - visible.devices.begin();
@@ -84,18 +89,18 @@ std::string gpu_label(int id, const PciAddress& pci) {
 GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
                     const std::optional<Membership>& member, const GpuClues& clues) {
   VisibleGpus visible = visible_gpus(topology, seen.environment);
-  if (!clues.named.empty()) return use_of_named(topology, visible, clues);
+  if (!clues.named.empty()) {
+    GpuUse use = use_of_named(topology, visible, clues);
+    if (!visible.fault.empty() && clues.open.empty()) use.check = broken_mask(visible);
+    return use;
+  }
   Team& devices = visible.devices;
   if (!clues.open.empty()) {
     // Open files outweigh the mask: a device cgroup renumbers it, and a program may set its own.
     const Team both = among(devices, clues.open);
     visible = {both.empty() ? whole_gpus(topology, clues.open) : both};
   }
-  if (!visible.fault.empty()) {
-    return {{Status::fail, "a mask that names this node's GPUs", visible.masks, visible.fault,
-             "see 'rankbind topo' for the GPUs"},
-            devices};
-  }
+  if (!visible.fault.empty()) return {broken_mask(visible), devices};
   if (devices.empty()) {
     const char* cause = visible.masks.empty() ? "the job has no GPU" : "the mask hides every GPU";
     return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
