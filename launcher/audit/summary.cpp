@@ -44,10 +44,12 @@ std::vector<NodeGroup> group_nodes(std::vector<Record>& records) {
 std::vector<Complaint> gather_complaints(const Audit& audit) {
   std::vector<Complaint> complaints;
   for (const Finding& finding : audit.findings) complaints.push_back({finding});
-  std::map<std::pair<Finding, std::string>, std::size_t> place_of;
+  std::map<Words, std::size_t> place_of;
   const auto add = [&](const Record& record, const Finding& finding,
                        const std::string& difference) {
-    const auto [entry, is_new] = place_of.try_emplace({finding, difference}, complaints.size());
+    Words key{std::string(name_of(finding.severity)), finding.kind, finding.cause, finding.fix,
+              difference};
+    const auto [entry, is_new] = place_of.try_emplace(std::move(key), complaints.size());
     if (is_new) complaints.push_back({finding, difference});
     complaints[entry->second].records.push_back(&record);
   };
@@ -76,8 +78,12 @@ Words binding_cells(const Record& record) {
   Words gpus;
   // A MIG instance's UUID would make every node an odd one.
   for (const auto& gpu : record.footprint.gpus) gpus.push_back(gpu.substr(0, gpu.find("/MIG")));
-  return {gpus.empty() ? report.gpu.actual : join(gpus), report.cpu.actual, report.memory.actual,
-          report.network.actual, verdict_of(record)};
+  if (gpus.empty()) {
+    const bool assumed = report.gpu.status == Status::skipped && !report.gpu.expected.empty();
+    gpus = {assumed ? report.gpu.expected + " (assumed)" : report.gpu.actual};
+  }
+  return {join(gpus), report.cpu.actual, report.memory.actual, report.network.actual,
+          verdict_of(record)};
 }
 
 std::string difference_of(const Check& check) {

@@ -170,6 +170,7 @@ def test_the_cpuset_of_another_process_is_blamed(vm):
 def test_mpiruns_default_pinning_is_blamed(vm):
     result = vm("mpirun.openmpi -np 2 rankbind check --json | rankbind check --merge")
     assert result.status == 1 and "FAIL cpu (rank 0): expected 12-15, actual 0-1" in result.out
+    assert "1 (assumed)" in result.out
     assert "mpirun's default pinning" in result.out and "warning one-core (rank 0)" in result.out
 
 

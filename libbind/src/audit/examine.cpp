@@ -75,7 +75,7 @@ Verdict against_plan(const Topology& topology, const Process& process, const Ran
   const bool knows_better = plan.gpus.empty() || !open.empty();
   if (use.check.status == Status::fail && knows_better) report.gpu = use.check;
   // The team is in order of id, but RANKBIND_DEVICE selects the plan's first GPU.
-  std::ranges::stable_partition(use.team, [&](const Device& device) {
+  std::stable_partition(use.team.begin(), use.team.end(), [&](const Device& device) {
     return !plan.gpus.empty() && device.gpu->id == plan.gpus[0].id;
   });
   use.ordinal = number_in(process.seen.environment, "RANKBIND_DEVICE").value_or(0);

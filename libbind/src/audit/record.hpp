@@ -26,8 +26,6 @@ struct Finding {
   std::string kind;
   std::string cause;
   std::string fix;
-
-  auto operator<=>(const Finding&) const = default;
 };
 
 /// What a process takes of its node. Ranks are compared with each other by this alone.

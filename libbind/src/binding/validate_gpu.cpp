@@ -49,7 +49,7 @@ GpuUse settled(const VisibleGpus& visible, const Team& team) {
 
 GpuUse assumed(const VisibleGpus& visible, const Team& team) {
   GpuUse use = settled(visible, team);
-  use.check = {Status::skipped, "", describe(visible.devices),
+  use.check = {Status::skipped, ids_of(team).str(), describe(visible.devices),
                "it sees several GPUs, and is taken to use GPU " + labels(team), ""};
   use.certain = false;
   return use;
