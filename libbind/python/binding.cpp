@@ -1,5 +1,4 @@
 #include "api/this_process.hpp"
-#include "binding/kernel.hpp"
 #include "binding/process.hpp"
 #include "module.hpp"
 #include "plan/cpu_layout.hpp"
@@ -40,7 +39,7 @@ std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
 /// The encoded plans of a cluster's workers, and the warnings.
 std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool cuda, int per_gpu,
                                                                             int cores) {
-  Request request{.pool = kernel::affinity(), .environment = environment_for(cuda)};
+  Request request{.pool = own_pool(), .environment = environment_for(cuda)};
   const auto file = request.environment[std::string(topology_variable)];
   Topology topology =
       discover(

@@ -136,6 +136,32 @@ def test_the_users_devices_are_kept_but_a_parents_are_not(two_gpus):
     assert binding_of(child.probes()[0])[2].startswith("mlx5_1:1,")
 
 
+def test_the_calls_can_follow_each_other_under_mpirun(two_gpus):
+    script = """
+expected = rankbind.get_expected_binding(0)
+rankbind.bind(0)
+rankbind.bind_rank(cpu=False)
+rankbind.bind_rank()
+assert rankbind.get_expected_binding(0) == expected"""
+    env = {"RANKBIND_TOPOLOGY": str(two_gpus)}
+    probes = python(script + BECOME_PROBE, "mpirun.openmpi", "-np", 2, env=env).probes()
+    assert [probe["cpus"] for probe in probes] == [str(cpu) for cpu in CPUS[:2]]
+    assert [binding_of(probe)[2][:6] for probe in probes] == ["mlx5_0", "mlx5_1"]
+
+
+def test_bind_rank_does_not_undo_what_the_user_set_since_the_launch(two_gpus):
+    launch = ["rankbind", "--topology", two_gpus, "-n", 1, "env"]
+    kept = python("rankbind.bind_rank()" + BECOME_PROBE, *launch, "UCX_NET_DEVICES=mine")
+    assert binding_of(kept.probes()[0])[2] == "mine"
+    assert "mask has changed" in python("rankbind.bind_rank()", *launch, "CUDA_VISIBLE_DEVICES=1").err
+
+
+def test_an_expected_port_must_match():
+    for actual, ok in [("mlx5_0", True), ("mlx5_0:2", False), ("mlx5_0:1,mlx5_0:2", False)]:
+        binding = ResourceBinding(None, None, "", "0", [0], actual)
+        assert validate_binding(binding, ExpectedBinding("", [], ["mlx5_0:1"])).ucx_ok == ok
+
+
 def test_bind_rank_keeps_the_share_that_rankbind_gave(two_gpus):
     script = """
 share = rankbind.bind_rank()
@@ -172,6 +198,7 @@ def test_errors(two_gpus, call, mask, error, words):
         (None, {}, [None, None, ""]),
         (None, {"CUDA_VISIBLE_DEVICES": "0,1", "RRUN_RANK": "5"}, [5, 0, "0000:17:00.0"]),
         (2, {"CUDA_VISIBLE_DEVICES": "0"}, [None, 2, "0000:12:00.0"]),
+        (None, {"ROCR_VISIBLE_DEVICES": "1"}, [None, None, ""]),
         (99, {}, [None, 99, ""]),
         (1, {"RANKBIND_TOPOLOGY": "/no/such"}, [None, 1, ""]),
     ],

@@ -153,6 +153,17 @@ TEST(OwnShare, ARankShownOnlyItsGpuTakesThatGpusShare) {
       "4-7");
 }
 
+TEST(OwnShare, SlurmMayListOnlyTheTasksOwnGpu) {
+  const auto cpus = [](int rank, int tasks, const char* gpu, const CpuSet& pool) {
+    const Environment gpus{{"CUDA_VISIBLE_DEVICES", gpu},
+                           {"SLURM_STEP_GPUS", gpu},
+                           {"SLURM_GPUS_ON_NODE", std::to_string(tasks)}};
+    return share_of(srun(rank, tasks) + gpus, parent_with({}), pool).plan.cpus.str();
+  };
+  EXPECT_EQ(cpus(0, 4, "0", CpuSet::range(0, 15)), "12-15");
+  EXPECT_EQ(cpus(1, 2, "2", CpuSet::range(4, 7)), "6-7");
+}
+
 TEST(OwnShare, RanksThatAllInheritOneGpuDivideItsCores) {
   const Environment mask{{"CUDA_VISIBLE_DEVICES", "0"}};
   EXPECT_EQ(share_of(open_mpi(1, 2) + mask, parent_with(mask)).plan.cpus.str(), "14-15");

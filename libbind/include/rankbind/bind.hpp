@@ -33,12 +33,12 @@ RANKBIND_API RankPlan bind(std::optional<int> gpu_id = std::nullopt,
                            const BindOptions& options = {});
 
 /// Takes this rank's own share, as `mpirun rankbind PROGRAM` would, GPU mask included. A process
-/// that no launcher started is rank 0 of 1. One that rankbind has placed keeps its share.
+/// that no launcher started is rank 0 of 1. One that an outer rankbind placed keeps its share.
 /// Threads and errors are as for `bind`.
 RANKBIND_API RankPlan bind_rank(const BindOptions& options = {});
 
 /// The same with placement options. The request's pool, environment and rank numbers are ignored.
-/// Throws InputError if rankbind has already placed this process.
+/// Throws InputError if an outer rankbind has placed this process.
 RANKBIND_API RankPlan bind_rank(const Request& request);
 
 /// What a process has.

@@ -47,7 +47,8 @@ class RANKBIND_API IdSet {
   friend IdSet operator-(IdSet left, const IdSet& right) { return left -= right; }
 
   /// An arbitrary total order, so that sets can be map keys.
-  auto operator<=>(const IdSet&) const = default;
+  auto operator<=>(const IdSet&) const =
+      default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs.
 
  private:
   void drop_empty_words();

@@ -23,7 +23,8 @@ struct RANKBIND_API PciAddress {
   /// Reads "0000:c1:00.0" in either letter case. The domain may be longer, or left out.
   static std::optional<PciAddress> parse(std::string_view text);
   [[nodiscard]] std::string str() const;
-  auto operator<=>(const PciAddress&) const = default;
+  auto operator<=>(const PciAddress&) const =
+      default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs.
 };
 
 /// Where a device is plugged in.

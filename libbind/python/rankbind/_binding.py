@@ -82,9 +82,7 @@ def _finish(plan: str) -> dict[str, Any]:
 def _gpu_index(gpu_id: object) -> int:
     if isinstance(gpu_id, bool) or not isinstance(gpu_id, Integral) or int(gpu_id) < 0:
         raise ValueError(f"gpu_id must be a non-negative integer, not {gpu_id!r}")
-    if int(gpu_id) > _LARGEST_ID:
-        raise RuntimeError(f"GPU {gpu_id} was not found")
-    return int(gpu_id)
+    return min(int(gpu_id), _LARGEST_ID)
 
 
 def bind(
@@ -124,9 +122,9 @@ def bind_rank(
 
 def check_binding(gpu_id_hint: int | None = None) -> ResourceBinding:
     """The calling thread's binding, from the kernel. The GPU is the hint, or the mask's first."""
-    if gpu_id_hint is None or gpu_id_hint < 0:
+    if gpu_id_hint is None or (isinstance(gpu_id_hint, int) and gpu_id_hint < 0):
         return ResourceBinding(*_core.check_binding(None))
-    binding = ResourceBinding(*_core.check_binding(_gpu_index(min(gpu_id_hint, _LARGEST_ID))))
+    binding = ResourceBinding(*_core.check_binding(_gpu_index(gpu_id_hint)))
     return replace(binding, gpu_id=gpu_id_hint)
 
 

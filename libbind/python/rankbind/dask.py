@@ -49,7 +49,8 @@ def build_gpu_cycler(
 
     Round-robin gives every GPU the same number of workers, whatever that number is.
     """
-    _require_count("workers_per_gpu", workers_per_gpu, 0)
+    if workers_per_gpu < 0:
+        raise ValueError(f"workers_per_gpu must not be negative, not {workers_per_gpu}")
     ids = detect_available_gpus() if gpu_ids is None else list(gpu_ids)
     return itertools.cycle(ids or [0])
 

@@ -1,5 +1,7 @@
 #include "rankbind/bind.hpp"
 
+#include <algorithm>
+
 #include "api/this_process.hpp"
 #include "binding/process.hpp"
 #include "job/own_share.hpp"
@@ -9,10 +11,6 @@
 
 namespace rankbind {
 namespace {
-
-/// Holds the value that `bind` gave UCX_NET_DEVICES, so that a later call, here or in a child,
-/// does not take that value for the user's.
-constexpr const char* own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
 void leave_out(RankPlan& rank, const BindOptions& options) {
   rank.bind_to = {options.cpu, options.memory, options.network};
@@ -27,9 +25,8 @@ void leave_out(RankPlan& rank, const BindOptions& options) {
 void respect_users_devices(RankPlan& rank, const Environment& environment) {
   const auto ours = lookup(rank.env, ucx_variable);
   if (!ours) return;
-  const auto current = lookup(users_own(environment), ucx_variable).value_or("");
-  if (current.empty() || current == lookup(environment, own_ucx_variable)) {
-    rank.env[own_ucx_variable] = *ours;
+  if (lookup(users_own(environment), ucx_variable).value_or("").empty()) {
+    rank.env.emplace(own_ucx_variable, *ours);
     return;
   }
   rank.env.clear();
@@ -37,17 +34,41 @@ void respect_users_devices(RankPlan& rank, const Environment& environment) {
                                       ucx_variable, *ours));
 }
 
-RankPlan own_share(Request request, const std::optional<Membership>& member) {
+RankPlan take_own_share(Request request, const std::optional<Membership>& member, bool verify) {
   // A process on its own is its own launcher.
   const Membership alone{.launcher = "rankbind",
                          .size = 1,
                          .local_size = 1,
                          .starter = Ancestor{.cpus = initial_cpus()}};
   const Membership& place = member ? *member : alone;
-  request.environment = current_environment();
+  const Environment before = request.environment = environment_before_bind_rank();
   auto [rank, warnings] = plan_own_share(discover(), std::move(request), place, initial_cpus());
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
   rank.env.emplace(launcher_pid_variable, std::to_string(place.starter ? place.starter->pid : 0));
+  bind_process(rank, verify);
+  note_bind_rank(before, rank);
+  return rank;
+}
+
+/// The variables are as the outer rankbind set them, or as the user has since.
+RankPlan keep_outer_share(const Environment& environment, const BindOptions& options) {
+  RankPlan rank = inherited_plan(environment);
+  const auto changed = [&](const std::string& name) {
+    return rank.env.contains(name) && lookup(environment, name) != rank.env.at(name);
+  };
+  if (std::ranges::any_of(mask_variables(), changed)) {
+    reject("the GPU mask has changed since rankbind placed this process; call bind() to follow it");
+  }
+  const Resources had = rank.bind_to;
+  if ((options.cpu && !had.cpu) || (options.memory && !had.memory) ||
+      (options.network && !had.network)) {
+    rank.warnings.emplace_back(
+        "the rankbind that placed this process left some resources unbound, and they stay so");
+  }
+  leave_out(rank, options);
+  rank.env.clear();
+  rank.unset.clear();
+  bind_process(rank, options.verify);
   return rank;
 }
 
@@ -71,28 +92,24 @@ RankPlan bind(std::optional<int> gpu_id, const BindOptions& options) {
   }
   leave_out(rank, options);
   respect_users_devices(rank, environment);
+  const CpuSet pool = own_pool();
   bind_process(rank, options.verify);
+  note_bind(pool);
   return rank;
 }
 
 RankPlan bind_rank(const BindOptions& options) {
-  const Environment environment = current_environment();
+  const Environment environment = environment_before_bind_rank();
   const auto member = own_membership(environment);
-  RankPlan rank =
-      placed_by_rankbind(member)
-          ? inherited_plan(environment)
-          : own_share({.bind_to = {options.cpu, options.memory, options.network}}, member);
-  leave_out(rank, options);
-  bind_process(rank, options.verify);
-  return rank;
+  if (placed_by_rankbind(member)) return keep_outer_share(environment, options);
+  return take_own_share({.bind_to = {options.cpu, options.memory, options.network}}, member,
+                        options.verify);
 }
 
 RankPlan bind_rank(const Request& request) {
-  const auto member = own_membership(current_environment());
-  if (placed_by_rankbind(member)) reject("rankbind has already placed this process");
-  RankPlan rank = own_share(request, member);
-  bind_process(rank, true);
-  return rank;
+  const auto member = own_membership(environment_before_bind_rank());
+  if (placed_by_rankbind(member)) reject("an outer rankbind has already placed this process");
+  return take_own_share(request, member, true);
 }
 
 }  // namespace rankbind

@@ -1,5 +1,6 @@
 #include <net/if.h>
 
+#include <map>
 #include <set>
 
 #include "api/this_process.hpp"
@@ -27,36 +28,42 @@ std::optional<int> own_rank(const Environment& environment) {
 }
 
 void identify_gpu(ResourceBinding& binding, const Environment& environment) {
-  const auto mask = any_mask(environment);
-  if (!binding.gpu_id && !mask) return;
+  Topology topology;
   try {
-    const Topology topology = describe_machine(environment);
+    if (!binding.gpu_id && !first_mask_entry(topology, environment)) return;
+    topology = describe_machine(environment);
     const Gpu& gpu = select_gpu(topology, environment, binding.gpu_id);
     binding.gpu_id = physical_index(topology, gpu);
     binding.gpu_pci_bus_id = gpu.pci.str();
   } catch (const Error&) {
     // The empty bus id says that the GPU is unknown.
-    if (!binding.gpu_id) binding.gpu_id = non_negative(parse_integer(split(*mask, ',')[0]));
+    const auto entry = first_mask_entry(topology, environment).value_or("");
+    if (!binding.gpu_id) binding.gpu_id = non_negative(parse_integer(entry));
   }
 }
 
+/// Each device's ports. One that is named without a port has an empty one.
 template <typename Entries>
-std::set<std::string> device_names(const Entries& entries) {
-  std::set<std::string> names;
-  for (const std::string_view entry : entries)
-    names.emplace(trim(entry.substr(0, entry.find(':'))));
-  return names;
+std::map<std::string, std::set<std::string>> ports_by_device(const Entries& entries) {
+  std::map<std::string, std::set<std::string>> devices;
+  for (const std::string_view entry : entries) {
+    const auto colon = std::min(entry.find(':'), entry.size());
+    devices[std::string(trim(entry.substr(0, colon)))].emplace(trim(entry.substr(colon)));
+  }
+  return devices;
 }
 
 bool same_devices(const std::string& actual, const std::vector<std::string>& expected) {
-  const auto wanted = device_names(expected);
-  auto names = device_names(split(actual, ','));
-  if (actual.find(':') != std::string::npos) {
-    std::erase_if(names, [&](const std::string& name) {
-      return !wanted.contains(name) && if_nametoindex(name.c_str()) != 0;
-    });
+  auto wanted = ports_by_device(expected);
+  for (auto [name, ports] : ports_by_device(split(actual, ','))) {
+    if (ports.erase("") > 0) ports.emplace(":1");
+    const auto match = wanted.extract(name);
+    const bool for_wire_up =
+        actual.find(':') != std::string::npos && if_nametoindex(name.c_str()) != 0;
+    if (match ? !match.mapped().contains("") && match.mapped() != ports : !for_wire_up)
+      return false;
   }
-  return names == wanted;
+  return wanted.empty();
 }
 
 }  // namespace

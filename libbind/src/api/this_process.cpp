@@ -1,5 +1,8 @@
 #include "api/this_process.hpp"
 
+#include <array>
+#include <mutex>
+
 #include "binding/kernel.hpp"
 #include "job/own_share.hpp"
 #include "plan/cpu_layout.hpp"
@@ -13,10 +16,18 @@
 namespace rankbind {
 namespace {
 
-const CpuSet& at_load = initial_cpus();
+[[maybe_unused]] const CpuSet& at_load = initial_cpus();
+
+/// What this process's own calls have done to it.
+struct History {
+  std::mutex mutex;
+  std::optional<CpuSet> pool_before_bind;
+  Environment before_bind_rank;
+  RankPlan share;
+} history;
 
 const Gpu& first_in_mask(const Topology& topology, const Environment& environment) {
-  const auto mask = any_mask(environment);
+  const auto mask = first_mask_entry(topology, environment);
   if (!mask) reject("no GPU ID specified, and no GPU mask such as CUDA_VISIBLE_DEVICES names one");
   VisibleGpus visible;
   try {
@@ -26,11 +37,8 @@ const Gpu& first_in_mask(const Topology& topology, const Environment& environmen
   }
   if (visible.devices.empty()) {
     const auto why = visible.fault.empty() ? "it shows no GPU of this node" : visible.fault;
-    reject("the GPU mask's first entry, {}, is not a valid GPU ID: {}", quote(split(*mask, ',')[0]),
-           why);
+    reject("the GPU mask's first entry, {}, is not a valid GPU ID: {}", quote(*mask), why);
   }
-  if (visible.masks.empty())
-    reject("no GPU ID specified, and no mask of this node's GPU vendor is set");
   // Where rankbind shows a rank every GPU, this says which is its own.
   const int own = parse_integer(lookup(environment, "RANKBIND_DEVICE").value_or("")).value_or(0);
   return *visible.devices[own > 0 && own < length(visible.devices) ? own : 0].gpu;
@@ -38,7 +46,7 @@ const Gpu& first_in_mask(const Topology& topology, const Environment& environmen
 
 CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& environment) {
   const CpuSet near = gpu.locality.cpus & topology.allowed_cpus;
-  const auto member = own_membership(environment);
+  const auto member = own_membership(environment_before_bind_rank());
   if (member && member->kind != LauncherKind::rankbind) {
     return near &
            launchers_pool(topology, *member, environment, initial_cpus()).value_or(initial_cpus());
@@ -53,6 +61,36 @@ CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& 
 const CpuSet& initial_cpus() {
   static const CpuSet cpus = kernel::affinity();
   return cpus;
+}
+
+CpuSet own_pool() {
+  const std::lock_guard lock(history.mutex);
+  return history.pool_before_bind.value_or(kernel::affinity());
+}
+
+void note_bind(const CpuSet& pool) {
+  const std::lock_guard lock(history.mutex);
+  history.pool_before_bind = pool;
+}
+
+Environment environment_before_bind_rank() {
+  const std::lock_guard lock(history.mutex);
+  Environment environment = current_environment();
+  const auto put_back = [&](const std::string& name, const std::optional<std::string>& ours) {
+    if (lookup(environment, name) != ours) return;
+    environment.erase(name);
+    if (const auto before = lookup(history.before_bind_rank, name)) environment[name] = *before;
+  };
+  for (const auto& [name, value] : history.share.env) put_back(name, value);
+  for (const auto& name : history.share.unset) put_back(name, std::nullopt);
+  return environment;
+}
+
+void note_bind_rank(const Environment& before, const RankPlan& rank) {
+  const std::lock_guard lock(history.mutex);
+  history.pool_before_bind.reset();
+  history.before_bind_rank = before;
+  history.share = rank;
 }
 
 Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor) {
@@ -81,10 +119,18 @@ const Gpu& select_gpu(const Topology& topology, const Environment& environment,
          known.empty() ? "this process has no GPU" : "this process has GPUs " + known.str());
 }
 
-std::optional<std::string> any_mask(const Environment& environment) {
-  for (const char* name : {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
-                           "ZE_AFFINITY_MASK"}) {
-    if (auto mask = lookup(environment, name); mask && !trim(*mask).empty()) return mask;
+std::optional<std::string> first_mask_entry(const Topology& topology,
+                                            const Environment& environment) {
+  constexpr std::array<std::pair<Vendor, const char*>, 5> masks{
+      {{Vendor::nvidia, "CUDA_VISIBLE_DEVICES"},
+       {Vendor::amd, "ROCR_VISIBLE_DEVICES"},
+       {Vendor::amd, "HIP_VISIBLE_DEVICES"},
+       {Vendor::amd, "CUDA_VISIBLE_DEVICES"},
+       {Vendor::intel, "ZE_AFFINITY_MASK"}}};
+  for (const auto& [vendor, name] : masks) {
+    const std::string mask = lookup(environment, name).value_or("");
+    if (trim(mask).empty() || (vendor != topology.vendor && !topology.gpus.empty())) continue;
+    return std::string(split(mask, ',')[0]);
   }
   return std::nullopt;
 }

@@ -2,8 +2,10 @@
 
 #include <numaif.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <climits>
+#include <csignal>
 #include <future>
 #include <vector>
 
@@ -52,7 +54,15 @@ class Mask {
 /// Runs `probe` on a thread of its own, whose binding may change without harm.
 template <typename Probe>
 auto on_scratch_thread(Probe probe) {
-  return std::async(std::launch::async, probe).get();
+  pid_t thread = 0;
+  auto result = std::async(std::launch::async, [&] {
+                  thread = gettid();
+                  return probe();
+                }).get();
+  // It outlives the join by a moment, and must not be counted among the program's own.
+  for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left)
+    usleep(10);
+  return result;
 }
 
 bool forbidden(int error) { return error == EPERM || error == EACCES || error == ENOSYS; }

@@ -56,19 +56,42 @@ bool mask_is_common(const Topology& topology, const Membership& member,
   });
 }
 
-IdSet step_gpus(const Membership& member, const Environment& environment) {
-  return member.kind == LauncherKind::slurm ? slurm::step_gpus(environment) : IdSet();
+/// How many GPUs the Slurm step has on this node, or 0 if it does not say.
+int step_gpu_count(const Membership& member, const Environment& environment) {
+  return member.kind == LauncherKind::slurm ? slurm::step_gpu_count(environment) : 0;
 }
 
-/// The GPUs that the ranks are spread over: those of the Slurm step, or else all.
-Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible, const IdSet& step) {
-  Gpus all;
-  for (const Gpu& gpu : topology.gpus) all.push_back(&gpu);
-  Gpus busy;
-  std::ranges::copy_if(all, std::back_inserter(busy),
-                       [&](const Gpu* gpu) { return step.contains(gpu->minor.value_or(gpu->id)); });
-  const auto is_busy = [&](const Device& device) { return contains(busy, device.gpu); };
-  return std::ranges::all_of(visible, is_busy) ? busy : all;
+/// The GPUs to take as busy, chosen alike by every rank. Empty if no choice keeps the ranks apart,
+/// and each must make do with its local rank's part of its GPU's cores.
+Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
+               const Membership& member, const Request& request) {
+  const auto gpus_where = [&](auto test) {
+    Gpus gpus;
+    for (const Gpu& gpu : topology.gpus) {
+      if (test(gpu)) gpus.push_back(&gpu);
+    }
+    return gpus;
+  };
+  const auto holds_ours = [&](const Gpus& gpus) {
+    return std::ranges::all_of(visible, [&](const Device& one) { return contains(gpus, one.gpu); });
+  };
+  const Gpus all = gpus_where([](const Gpu&) { return true; });
+  const int count = step_gpu_count(member, request.environment);
+  if (count == 0 || count >= length(all)) return all;
+
+  const IdSet listed = slurm::step_gpus(request.environment);
+  const Gpus step =
+      gpus_where([&](const Gpu& gpu) { return listed.contains(gpu.minor.value_or(gpu.id)); });
+  if (length(step) == count && holds_ours(step)) return step;
+
+  // Under --gpus-per-task the list has only our own. The others are most likely near the step's
+  // CPUs.
+  const Gpus near =
+      gpus_where([&](const Gpu& gpu) { return gpu.locality.cpus.intersects(*request.pool); });
+  const Gpus& guess = length(near) >= count && holds_ours(near) ? near : all;
+  const int cores = CpuLayout(topology).cores_of(*request.pool & topology.allowed_cpus).size();
+  return request.ranks.value_or(1) * length(visible) <= count && cores >= length(guess) ? guess
+                                                                                        : Gpus();
 }
 
 struct SeatGuess {
@@ -120,9 +143,8 @@ std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership&
 
 bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                     const Membership& member, const Environment& environment, int gpus_per_rank) {
-  if (const IdSet step = step_gpus(member, environment); !step.empty()) {
-    return length(visible) < step.size();
-  }
+  if (const int count = step_gpu_count(member, environment); count > 0)
+    return length(visible) < count;
   return length(visible) == gpus_per_rank && !mask_is_common(topology, member, environment);
 }
 
@@ -172,12 +194,16 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
     return {planner.one_rank(rank), warnings};
   }
 
-  const IdSet step = step_gpus(member, request.environment);
-  const auto [seat, usual] = find_seat(busy_gpus(topology, visible, step), visible, rank,
-                                       planner.ranks(), request.mapping);
+  Gpus busy = busy_gpus(topology, visible, member, request);
+  if (busy.empty()) {
+    for (const Device& device : visible) append_unique(busy, device.gpu);
+    return {planner.one_rank(rank, {busy, planner.ranks(), rank}), warnings};
+  }
+  const auto [seat, usual] =
+      find_seat(std::move(busy), visible, rank, planner.ranks(), request.mapping);
   OwnShare own{planner.one_rank(rank, seat), warnings};
   // Slurm gives two tasks one GPU only if there are too few.
-  if (!usual && (step.empty() || seat.ranks_per_gpu > 1)) {
+  if (!usual && (step_gpu_count(member, request.environment) == 0 || seat.ranks_per_gpu > 1)) {
     own.plan.warnings.push_back(fmt::format(
         "it is shown only {} and cannot see which other ranks are, so it may share their cores; to "
         "be sure, leave the mask to rankbind and give the GPUs in rank order with --gpus",

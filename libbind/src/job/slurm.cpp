@@ -106,6 +106,11 @@ IdSet step_gpus(const Environment& environment) {
   return list.find_first_not_of("0123456789,-") == std::string::npos ? IdSet::parse(list) : IdSet();
 }
 
+int step_gpu_count(const Environment& environment) {
+  return std::max(step_gpus(environment).size(),
+                  parse_integer(value_of(environment, "SLURM_GPUS_ON_NODE")).value_or(0));
+}
+
 std::string first_host(std::string_view list) {
   std::string host;
   while (!list.empty() && list.front() != ',') {

@@ -24,8 +24,12 @@ std::optional<int> tasks_on_node(const Environment& environment);
 /// The CPUs of all the step's tasks on this node, if Slurm bound them.
 std::optional<CpuSet> step_cpus(const Environment& environment, int tasks);
 
-/// Slurm's node-wide numbers for the step's GPUs on this node. Empty if it does not say.
+/// Slurm's node-wide numbers for the step's GPUs on this node, or under --gpus-per-task for the
+/// task's alone. Empty if it does not say.
 IdSet step_gpus(const Environment& environment);
+
+/// How many GPUs the whole step has on this node, or 0 if Slurm does not say.
+int step_gpu_count(const Environment& environment);
 
 /// The first host in a list such as "n[07-09,12],m1".
 std::string first_host(std::string_view list);

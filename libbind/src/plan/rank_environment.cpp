@@ -38,6 +38,9 @@ void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& re
 }  // namespace
 
 Environment users_own(Environment environment) {
+  if (lookup(environment, ucx_variable) == lookup(environment, own_ucx_variable)) {
+    environment.erase(std::string(ucx_variable));
+  }
   const auto text = lookup(environment, plan_variable);
   if (!text) return environment;
   try {

@@ -9,8 +9,11 @@ namespace rankbind {
 
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
+/// The value that the library's `bind` gave UCX_NET_DEVICES, so that nobody takes it for the
+/// user's.
+inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
-/// `environment`, less the defaults that an outer rankbind put there. What remains, the user set.
+/// `environment`, less the defaults that rankbind put there. What remains, the user set.
 Environment users_own(Environment environment);
 
 /// The value of UCX_NET_DEVICES that selects these NICs.

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "api/this_process.hpp"
 #include "binding/apply.hpp"
 #include "share/device_chooser.hpp"
 #include "share/gpu_pool.hpp"
@@ -85,7 +86,7 @@ class Scheduler::State {
       reject("num_devices is {}, but this process has {}", config_.num_devices,
              count_of(pool_.size(), "GPU"));
     }
-    Request request{.pool = kernel::affinity(), .environment = current_environment()};
+    Request request{.pool = own_pool(), .environment = current_environment()};
     if (config_.num_devices > 0) request.ranks = config_.num_devices;
     return plan(pool_.topology(), request).ranks;
   }
