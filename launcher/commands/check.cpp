@@ -65,9 +65,10 @@ void add_options(CommandLine& line, CheckOptions& options) {
 
 /// Each way of choosing processes rules out the others, and the options that it would ignore.
 void refuse_conflicts(const CommandLine& line) {
-  const std::map<std::string, Words> companions{{"--pid", {"--expected", "--gpu-id", "--topology"}},
-                                                {"--all", {"--expected", "--gpu-id", "--topology"}},
-                                                {"--merge", {}}};
+  const std::map<std::string, Words> companions{
+      {"--pid", {"--expected", "--gpu-id", "--topology", "--no-cache"}},
+      {"--all", {"--expected", "--gpu-id", "--topology", "--no-cache"}},
+      {"--merge", {}}};
   for (const auto& mode : line.given()) {
     const auto allowed = companions.find(mode.name);
     if (allowed == companions.end()) continue;

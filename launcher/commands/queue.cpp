@@ -4,6 +4,7 @@
 
 #include "commands/commands.hpp"
 #include "plan/option_names.hpp"
+#include "queue/job_command.hpp"
 #include "share/device_chooser.hpp"
 
 namespace rankbind {
@@ -30,7 +31,7 @@ std::uint64_t parse_size(const std::string& text) {
 void add_job_options(CommandLine& line, QueueOptions& options) {
   line.section("Jobs");
   line.option("--template", "COMMAND", "lines are values for its {}; it also takes {gpu} and {#}",
-              [&](const auto& text) { options.command_template = text; });
+              [&](const auto& text) { options.command_template = complete_template(text); });
   line.option("--gpus-per-job", "K", "default: 1, or 0 if there is no GPU",
               [&](const auto& text) { options.seating.gpus_per_job = parse_count(text, 0); });
   line.option("--jobs-per-gpu", "K", "jobs that share one GPU, or without GPUs one core",

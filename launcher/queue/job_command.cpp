@@ -6,13 +6,12 @@
 #include <array>
 
 #include "run/program.hpp"
+#include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
 namespace {
-
-constexpr const char* value_variable = "RANKBIND_VALUE";
 
 /// Copies a script, replacing each `mark` with `replacement(quote)`, where `quote` is the kind of
 /// quotes that it stands in, or a blank. "${#}" and the like are the shell's, and stay.
@@ -23,8 +22,15 @@ std::string substitute(std::string_view script, std::string_view mark, Replaceme
   for (std::size_t i = 0; i < script.size(); ++i) {
     const char letter = script[i];
     const char within = open.back();
+    const bool quoted = within == '\'' || within == '"';
+    if (letter == '#' && !quoted && (i == 0 || trim(script.substr(i - 1, 1)).empty())) {
+      const auto comment = script.substr(i, script.find('\n', i) - i);
+      result += comment;
+      i += comment.size() - 1;
+      continue;
+    }
     if (script.substr(i).starts_with(mark) && (i == 0 || script[i - 1] != '$')) {
-      result += replacement(within == '(' ? ' ' : within);
+      result += replacement(quoted ? within : ' ');
       i += mark.size() - 1;
       continue;
     }
@@ -35,8 +41,8 @@ std::string substitute(std::string_view script, std::string_view mark, Replaceme
       continue;
     } else if (letter == '\\' && i + 1 < script.size()) {
       result += script[++i];
-    } else if (within == '"' ? letter == '(' && script[i - 1] == '$'
-                             : contains(std::string_view("'\"("), letter)) {
+    } else if (letter == '`' || (quoted ? letter == '(' && script[i - 1] == '$'
+                                        : contains(std::string_view("'\"("), letter))) {
       open += letter;
     }
   }
@@ -61,14 +67,26 @@ bool is_plain(const std::vector<std::string>& words) {
 
 }  // namespace
 
+std::string complete_template(std::string_view text) {
+  const auto has_mark = [](const std::string& script) {
+    return substitute(script, "{}", [](char) { return ""; }) != script;
+  };
+  std::string script(trim(text));
+  if (!has_mark(script) && !has_mark(script += " {}"))
+    reject("it ends in a comment, and has no {{}} for the value");
+  return script;
+}
+
 JobCommand::JobCommand(const std::optional<std::string>& command_template, std::string line) {
-  if (!command_template) {
-    script_ = std::move(line);
+  if (command_template) {
+    script_ = *command_template;
+    value_ = std::move(line);
     return;
   }
-  script_ = *command_template;
-  value_ = std::move(line);
-  if (substitute(script_, "{}", [](char) { return ""; }) == script_) script_ += " {}";
+  // A line from a script that ran its jobs in the background would end before its work does.
+  if (line.ends_with(" &"))
+    line = std::string(trim(std::string_view(line).substr(0, line.size() - 1)));
+  script_ = std::move(line);
 }
 
 std::string JobCommand::text() const {
@@ -78,20 +96,32 @@ std::string JobCommand::text() const {
 }
 
 void JobCommand::fill(Child& child, std::string_view gpus, std::int64_t number) const {
-  std::string script = substitute(script_, "{gpu}", [&](char) { return gpus; });
-  script = substitute(script, "{#}", [&](char) { return std::to_string(number); });
-  if (value_) {
+  struct Mark {
+    const char* text;
+    const char* variable;
+    std::string value;
+  };
+  std::vector<Mark> marks{{"{gpu}", "RANKBIND_GPUS", std::string(gpus)},
+                          {"{#}", job_variable, std::to_string(number)}};
+  if (value_) marks.push_back({"{}", "RANKBIND_VALUE", *value_});
+
+  std::string script = script_;
+  std::string pasted = script_;
+  for (const Mark& mark : marks) {
+    child.environment[mark.variable] = mark.value;
+    pasted = substitute(pasted, mark.text, [&](char) { return shell_quote(mark.value); });
     // The shell never parses a variable's value, so it stays text even if we misjudge the quotes.
-    child.environment[value_variable] = *value_;
-    const bool harmless = shell_quote(*value_) == *value_;
-    script = substitute(script, "{}", [&](char quote) {
-      return harmless ? *value_ : outside_quotes(quote, fmt::format("\"${}\"", value_variable));
+    // One that needs no quotes gets none, which suits $((arithmetic)).
+    const bool harmless = shell_quote(mark.value) == mark.value;
+    script = substitute(script, mark.text, [&](char quote) {
+      if (!harmless) return outside_quotes(quote, fmt::format("\"${}\"", mark.variable));
+      return quote == '\'' ? mark.value : fmt::format("${{{}}}", mark.variable);
     });
   }
 
-  const auto parts = split(script, ' ');
+  const auto parts = split(pasted, ' ');
   std::vector<std::string> words(parts.begin(), parts.end());
-  const auto program = is_plain(words) && script.find_first_of("\t\n") == std::string::npos
+  const auto program = is_plain(words) && pasted.find_first_of("\t\n") == std::string::npos
                            ? search_path(words[0], child.environment)
                            : std::nullopt;
   child.path = program.value_or("/bin/sh");

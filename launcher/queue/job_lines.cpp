@@ -57,6 +57,14 @@ JobLines::JobLines(const std::string& path)
   while (next()) ++*total_;
   lseek(file_.get(), start, SEEK_SET);
   parser_ = {};
+  // The user may edit the file while we run. One of any usual size is safe in memory by then.
+  constexpr off_t largest_to_hold = 4 << 20;
+  if (status.st_size > largest_to_hold) {
+    modified_ = status.st_mtim;
+    return;
+  }
+  parser_.feed(read_up_to(file_, largest_to_hold).value_or(""));
+  parser_.feed({});
 }
 
 std::optional<std::string> JobLines::next() {
@@ -69,6 +77,11 @@ std::optional<std::string> JobLines::next() {
       const ssize_t count = read(file_.get(), buffer.data(), buffer.size());
       if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
       if (count < 0) throw InputError(error_text(errno));
+      if (struct stat now{};
+          modified_ && fstat(file_.get(), &now) == 0 &&
+          (now.st_mtim.tv_sec != modified_->tv_sec || now.st_mtim.tv_nsec != modified_->tv_nsec)) {
+        reject("it changed while the queue was reading it; continue with --resume");
+      }
       parser_.feed({buffer.data(), static_cast<std::size_t>(count)});
     }
   } catch (const InputError& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string>
 
@@ -51,6 +52,8 @@ class JobLines {
   Fd file_;
   JobLineParser parser_;
   std::optional<std::int64_t> total_;
+  /// Of a file that is too large to hold.
+  std::optional<timespec> modified_;
 };
 
 }  // namespace rankbind

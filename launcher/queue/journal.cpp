@@ -42,8 +42,9 @@ bool Ledger::read_line(std::string_view line) {
         const auto bytes = record["command_bytes"].get<std::vector<unsigned char>>();
         command.assign(bytes.begin(), bytes.end());
       }
-      if (record.at("succeeded") == true)
-        entries_[key_of(command, record.at("occurrence"))].succeeded = true;
+      if (record.at("succeeded") != true) return true;
+      take_number(record.value("job", std::int64_t{0}));
+      entries_[key_of(command, record.at("occurrence"))].succeeded = true;
       return true;
     }
   } catch (const std::exception&) {
@@ -54,6 +55,19 @@ bool Ledger::read_line(std::string_view line) {
            version);
   }
   return true;
+}
+
+void Ledger::take_number(std::int64_t number) {
+  if (number < 1 || number > std::int64_t{1} << 28) return;
+  if (number >= std::ssize(taken_numbers_)) taken_numbers_.resize(number + 1);
+  taken_numbers_[number] = true;
+}
+
+std::int64_t Ledger::assign_number(std::int64_t place, std::int64_t total) {
+  if (place >= std::ssize(taken_numbers_) || !taken_numbers_[place]) return place;
+  const std::int64_t fresh = std::max<std::int64_t>(std::ssize(taken_numbers_), total + 1);
+  take_number(fresh);
+  return fresh;
 }
 
 std::uint32_t Ledger::count(std::string_view command) {
@@ -74,6 +88,7 @@ Journal::Journal(std::string path, bool resume, Ledger& ledger)
     lock(resume);
     if (S_ISREG(status.st_mode) && lseek(file_.get(), 0, SEEK_END) > 0) {
       if (!resume) reject("it exists; continue with --resume, or remove it to run every job again");
+      is_new_ = false;
       replay(ledger);
     }
   } catch (const InputError& error) {

@@ -22,7 +22,15 @@ class Ledger {
   std::uint32_t count(std::string_view command);
   [[nodiscard]] bool succeeded(std::string_view command, std::uint32_t occurrence) const;
 
+  /// The number for the job at `place` in a file of `total` jobs: that place, unless a job that
+  /// succeeded had it. Outputs are often named by number, and must not be overwritten.
+  std::int64_t assign_number(std::int64_t place, std::int64_t total);
+
  private:
+  void take_number(std::int64_t number);
+
+  std::vector<bool> taken_numbers_;
+
   struct Entry {
     /// Only in a command's first occurrence.
     std::uint32_t lines = 0;
@@ -56,6 +64,7 @@ class Journal {
   /// Makes what was written survive a power cut.
   void sync();
 
+  [[nodiscard]] bool is_new() const { return is_new_; }
   [[nodiscard]] std::int64_t damaged_lines() const { return damaged_lines_; }
 
  private:
@@ -68,6 +77,7 @@ class Journal {
   std::int64_t damaged_lines_ = 0;
   /// The file may end in the middle of a line.
   bool torn_ = false;
+  bool is_new_ = true;
 };
 
 }  // namespace rankbind

@@ -67,6 +67,16 @@ class QueueRun {
     Running(EventLoop& loop, Job what, Place where)
         : job(std::move(what)), place(std::move(where)), timer(loop), stragglers(loop) {}
 
+    [[nodiscard]] std::vector<Descendant> processes() const {
+      return find_marked_descendants(pid, fmt::format("{}={}", job_variable, job.record.number));
+    }
+    void signal(int number) const {
+      killpg(pid, number);
+      for (const Descendant& process : processes()) {
+        if (process.group != pid) kill(process.pid, number);
+      }
+    }
+
     Job job;
     Place place;
     Clock::time_point start = Clock::now();
@@ -91,6 +101,10 @@ class QueueRun {
 
   void open_records() {
     if (options_.use_journal) journal_.emplace(options_.journal, options_.resume, ledger_);
+    if (options_.resume && journal_->is_new()) {
+      warn({fmt::format("there was no journal {} to resume from, so every job runs",
+                        quote(options_.journal))});
+    }
     if (journal_ && journal_->damaged_lines() > 0) {
       warn({fmt::format("the journal has {}, so a job that ended then runs again",
                         count_of(journal_->damaged_lines(), "torn or damaged line"))});
@@ -130,6 +144,7 @@ class QueueRun {
       if (ledger_.succeeded(record.command, record.occurrence)) {
         progress_.skipped();
       } else {
+        record.number = ledger_.assign_number(record.number, lines_.total().value_or(0));
         waiting_.push_back(std::move(job));
       }
     }
@@ -184,8 +199,8 @@ class QueueRun {
     if (!options_.timeout) return;
     running->timer.start(*options_.timeout, [this, running] {
       running->timed_out = true;
-      killpg(running->pid, SIGTERM);
-      running->timer.start(options_.grace, [running] { killpg(running->pid, SIGKILL); });
+      running->signal(SIGTERM);
+      running->timer.start(options_.grace, [running] { running->signal(SIGKILL); });
     });
   }
 
@@ -198,7 +213,6 @@ class QueueRun {
                 .descriptors = {{no_input_.get(), STDIN_FILENO},
                                 {log.get(), STDOUT_FILENO},
                                 {log.get(), STDERR_FILENO}}};
-    child.environment["RANKBIND_JOB"] = std::to_string(record.number);
     running->job.command.fill(child, gpu_ids(plan), record.number);
 
     const SavedBinding ours;
@@ -217,12 +231,18 @@ class QueueRun {
     const int status = running->timed_out ? exit_status::timed_out : ending.status();
     const auto finish = [this, running, status, failure](bool any_left) {
       // What it left behind must not keep the GPU from the next job.
-      if (any_left) killpg(running->pid, SIGKILL);
+      if (any_left) running->signal(SIGKILL);
+      if (any_left && failure.empty()) {
+        progress_.say(fmt::format("job {} left processes running, which were killed",
+                                  running->job.record.number));
+      }
       record_end(*running, status, failure);
       retire(running);
     };
-    if (killpg(running->pid, 0) != 0) return finish(false);
-    running->stragglers.start(running->pid, options_.grace, finish);
+    // Whatever it left has become our child.
+    if (count_children() == supervisor_.children()) return finish(false);
+    const auto grace = running->timed_out ? 0ms : options_.grace;
+    running->stragglers.start([running] { return running->processes(); }, grace, finish);
   }
 
   void record_end(Running& running, int status, const std::string& failure) {

@@ -132,9 +132,10 @@ std::vector<Candidate> Seating::candidates() {
     state.failed = gpu.failed();
     if (gpu.failed() || gpu.total_memory.value_or(0) < options_.gpu_memory) continue;
     ++healthy;
+    if (state.jobs == 0) state.free_without_us = gpu.free_memory.value_or(0);
     // A job that has just started has not taken its memory yet.
     if (gpu.free_memory.value_or(0) < options_.gpu_memory ||
-        gpu.total_memory.value_or(0) / (state.jobs + 1) < options_.gpu_memory) {
+        state.free_without_us / (state.jobs + 1) < options_.gpu_memory) {
       blocked_by_others_ = true;
       continue;
     }

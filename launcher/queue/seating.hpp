@@ -61,6 +61,7 @@ class Seating {
     std::vector<bool> taken;
     int jobs = 0;
     bool failed = false;
+    std::uint64_t free_without_us = 0;
     Clock::duration busy{};
     Clock::time_point busy_since;
   };

@@ -42,7 +42,7 @@ class JobRun {
     timeout_.stop();
 
     StragglerWatch stragglers(loop_);
-    stragglers.start(0, job_.supervision.grace, [this](bool any_left) {
+    stragglers.start(find_descendants, job_.supervision.grace, [this](bool any_left) {
       if (ending_ || supervisor_.empty()) return;
       if (any_left) output_.say("ending processes that the ranks left running");
       end_processes({SIGTERM});

@@ -39,6 +39,9 @@ int run(RunOptions options) {
     member->local_size = options.local_size;
   }
   const bool elsewhere = needs_handover(options, member.has_value());
+  if (options.reserve && member && member->kind == LauncherKind::rankbind) {
+    reject("--reserve would wait for ever: an outer rankbind has given this process its GPUs");
+  }
   if (options.reserve && (elsewhere || (member && !request.ranks))) {
     reject("--reserve is for ranks that rankbind starts on this node, not for another launcher's");
   }

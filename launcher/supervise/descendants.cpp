@@ -10,6 +10,7 @@
 
 #include "job/processes.hpp"
 #include "support/files.hpp"
+#include "support/lists.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
@@ -29,6 +30,22 @@ std::vector<Descendant> find_descendants() {
     found.insert(found.end(), children.begin(), children.end());
   }
   return found;
+}
+
+std::vector<Descendant> find_marked_descendants(pid_t group, const std::string& mark) {
+  auto found = find_descendants();
+  std::erase_if(found, [&](const Descendant& process) {
+    if (process.group == group) return false;
+    const std::string entries =
+        read_kernel_file("/proc/" + std::to_string(process.pid) + "/environ").value_or("");
+    return !contains(split(entries, '\0'), mark);
+  });
+  return found;
+}
+
+std::optional<int> count_children() {
+  const auto list = read_kernel_file("/proc/thread-self/children");
+  return list ? std::optional(length(split(trim(*list), ' '))) : std::nullopt;
 }
 
 void kill_descendants() {

@@ -6,8 +6,8 @@ namespace rankbind {
 
 using namespace std::chrono_literals;
 
-void StragglerWatch::start(pid_t group, Clock::duration grace, std::function<void(bool)> on_done) {
-  group_ = group;
+void StragglerWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done) {
+  find_ = std::move(find);
   on_done_ = std::move(on_done);
   last_active_ = Clock::now();
   deadline_ = last_active_ + grace;
@@ -15,8 +15,7 @@ void StragglerWatch::start(pid_t group, Clock::duration grace, std::function<voi
 }
 
 void StragglerWatch::look() {
-  auto left = find_descendants();
-  std::erase_if(left, [&](const Descendant& one) { return group_ != 0 && one.group != group_; });
+  auto left = find_();
   const auto now = Clock::now();
   if (left != seen_ || std::ranges::any_of(left, &Descendant::busy)) last_active_ = now;
   seen_ = std::move(left);

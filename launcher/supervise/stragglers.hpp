@@ -14,14 +14,16 @@ class StragglerWatch {
  public:
   explicit StragglerWatch(EventLoop& loop) : tick_(loop) {}
 
-  /// Watches one process group, or with 0 all descendants. `on_done` learns whether any is left.
-  void start(pid_t group, Clock::duration grace, std::function<void(bool)> on_done);
+  using Finder = std::function<std::vector<Descendant>()>;
+
+  /// Watches the processes that `find` lists. `on_done` learns whether any is left.
+  void start(Finder find, Clock::duration grace, std::function<void(bool)> on_done);
 
  private:
   void look();
 
   Timer tick_;
-  pid_t group_ = 0;
+  Finder find_;
   std::function<void(bool)> on_done_;
   Clock::time_point deadline_;
   Clock::time_point last_active_;

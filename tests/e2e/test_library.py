@@ -153,7 +153,9 @@ def test_bind_rank_does_not_undo_what_the_user_set_since_the_launch(two_gpus):
     launch = ["rankbind", "--topology", two_gpus, "-n", 1, "env"]
     kept = python("rankbind.bind_rank()" + BECOME_PROBE, *launch, "UCX_NET_DEVICES=mine")
     assert binding_of(kept.probes()[0])[2] == "mine"
-    assert "mask has changed" in python("rankbind.bind_rank()", *launch, "CUDA_VISIBLE_DEVICES=1").err
+    assert (
+        "mask has changed" in python("rankbind.bind_rank()", *launch, "CUDA_VISIBLE_DEVICES=1").err
+    )
 
 
 def test_an_expected_port_must_match():

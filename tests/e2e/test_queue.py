@@ -45,11 +45,15 @@ def test_jobs_are_bound_logged_journalled_and_summed_up(node):
         "printf %s '{}'",
         'printf %s "{}"',
         'printf %s "$(printf %s {})"',
+        'printf %s "`printf %s {}`"',
+        "# it's a run\nprintf %s\n",
+        "E=; printf %s $E{}>&1",
         "test ${#} = 0 && printf %s {}",
     ],
 )
 def test_a_value_stays_text(node, template):
     values = [
+        "2",
         "plain",
         "a  b",
         "$(touch hacked)",
@@ -141,6 +145,41 @@ def test_halt_starts_nothing_after_a_failure(node):
 def test_what_a_job_leaves_behind_is_gone_before_the_next(node):
     jobs = ["sleep 600 & echo $! >pid", "! grep sleeping /proc/$(cat pid)/status"]
     assert node.run("queue", "-g", 0, node.write("jobs", jobs)).status == 0
+
+
+def test_a_job_in_a_group_of_its_own_does_not_outlast_its_timeout(node):
+    jobs = [
+        "timeout 600 sh -c 'echo $$ >pid; exec sleep 600'; true",
+        "! grep sleeping /proc/$(cat pid)/status",
+    ]
+    node.run("queue", "-g", 0, "--timeout", 1, node.write("jobs", jobs))
+    assert [record["status"] for record in node.records()] == [124, 0]
+
+
+def test_a_line_that_ends_in_an_ampersand_is_waited_for(node):
+    node.run("queue", node.write("jobs", ["(sleep 0.5; echo done >ran) &"])).ok()
+    assert node.lines("ran") == ["done"]
+
+
+def test_editing_the_file_during_a_run_loses_no_job(node):
+    jobs = [": >jobs", *[f"echo >>ran # {'x' * 9999}"] * 20]
+    node.run("queue", "-g", 0, node.write("jobs", jobs)).ok()
+    assert len(node.lines("ran")) == 20
+
+
+def test_a_resumed_job_never_gets_the_number_of_one_that_succeeded(node):
+    for values in (["a", "b"], ["new", "a", "b"]):
+        node.run(
+            "queue", "--resume", "--template", "echo {} >run{#}", node.write("jobs", values)
+        ).ok()
+    assert [node.lines(f"run{number}") for number in (1, 2, 4)] == [["a"], ["b"], ["new"]]
+
+
+def test_jobs_that_have_not_yet_taken_their_memory_are_counted(node):
+    node.set_gpus("free=10240", "")
+    options = ["-g", 0, "--jobs-per-gpu", 2, "--gpu-memory", "8G"]
+    node.run("queue", *options, node.write("jobs", ["mkdir x && sleep 0.1 && rmdir x"] * 3)).ok()
+    assert len(node.records()) == 3
 
 
 def test_stdin_is_streamed_and_jobs_do_not_eat_it(node):

@@ -1,6 +1,7 @@
 """Inventory, leases, the monitor and the scheduler, through the program and Python."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -88,6 +89,10 @@ def test_reserve_waits_for_free_gpus_and_sigkill_frees_them(node):
         with node.start("--reserve", "-n", 2, *HOLD) as second:
             assert b"waiting for 2 GPUs" in second.process.stderr.readline()
             assert node.gpus()[0]["holder"] is None
+            assert node.run("--reserve", "--dry-run", "true").status == 1
+            second.process.send_signal(signal.SIGSTOP)
+            node.run("--reserve", "true").ok()
+            second.process.send_signal(signal.SIGCONT)
             first.process.kill()
             second.expect("has ", 2)
 

@@ -88,7 +88,7 @@ TEST(Slots, RateModelsByWholeWordsAndOthersByMemory) {
     EXPECT_EQ(slots_of_model(model), slots) << model;
   }
   EXPECT_EQ(slots_of_model("Instinct MI300X", 192ULL << 30), 96);
-  EXPECT_THAT(models_with_slots(40), ElementsAre("H100", "H200", "B200"));
+  EXPECT_THAT(models_with_slots(40), ElementsAre("H100", "H800", "H200", "B200"));
   EXPECT_TRUE(std::ranges::is_sorted(models_with_slots(0), {},
                                      [](auto& model) { return slots_of_model(model); }));
 }

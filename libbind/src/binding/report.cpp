@@ -33,8 +33,4 @@ Json report_object(const Report& report, std::string_view host) {
   return line;
 }
 
-std::string report_json(const Report& report, std::string_view host) {
-  return to_text(report_object(report, host));
-}
-
 }  // namespace rankbind

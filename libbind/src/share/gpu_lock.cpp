@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "job/processes.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
@@ -13,7 +14,8 @@
 namespace rankbind {
 namespace {
 
-// The lease is the range from 0 to (uid, pid). The next turn is one byte beyond any such range.
+// The lease is the range from 0 to (uid, pid). The next turn lies beyond any such range, and has
+// the length of a pid.
 constexpr int pid_bits = 24;
 constexpr off_t turn_byte = off_t{1} << 60;
 
@@ -36,10 +38,10 @@ std::optional<off_t> others_lock(const Fd& file, off_t start) {
 }
 
 [[noreturn]] void unusable(const std::string& path, std::string_view why) {
-  throw Error(
-      fmt::format("cannot use {} for GPU leases: {}; remove it, or have everyone set "
-                  "RANKBIND_LEASE_DIR to another directory",
-                  quote(path), why));
+  throw Error(fmt::format(
+      "cannot use {} for GPU leases: {}; remove it while no GPU is leased, or have everyone set "
+      "RANKBIND_LEASE_DIR to another directory",
+      quote(path), why));
 }
 
 Fd open_directory(const std::string& path) {
@@ -117,13 +119,19 @@ std::optional<LeaseHolder> GpuLock::other_holder() {
                      static_cast<unsigned>(*size >> pid_bits)};
 }
 
-bool GpuLock::try_claim_next_turn() { return has_turn_ = set_lock(file_, F_WRLCK, turn_byte, 1); }
-
-void GpuLock::give_up_turn() {
-  if (std::exchange(has_turn_, false)) set_lock(file_, F_UNLCK, turn_byte, 1);
+bool GpuLock::try_claim_next_turn() {
+  return has_turn_ = set_lock(file_, F_WRLCK, turn_byte, getpid());
 }
 
-bool GpuLock::next_turn_is_anothers() { return others_lock(file_, turn_byte).has_value(); }
+void GpuLock::give_up_turn() {
+  if (std::exchange(has_turn_, false)) set_lock(file_, F_UNLCK, turn_byte, 0);
+}
+
+bool GpuLock::next_turn_is_anothers() {
+  const auto pid = others_lock(file_, turn_byte);
+  // One colleague's Ctrl-Z must not keep GPUs idle for everyone.
+  return pid && process_status(static_cast<pid_t>(*pid)).value_or(ProcessStatus{}).state != 'T';
+}
 
 std::optional<std::vector<int>> lease_all(const std::vector<GpuLock*>& locks, int count,
                                           bool wait_in_line) {

@@ -17,21 +17,11 @@ struct Rating {
 constexpr int fewest_slots = 2;
 
 // Smallest first. The cards after the A100 follow the rule for unknown ones, at their usual memory.
-constexpr std::array<Rating, 14> ratings{{
-    {"GTX", 2},
-    {"K80", 2},
-    {"P40", 4},
-    {"P100", 8},
-    {"T4", 8},
-    {"A10", 12},
-    {"L4", 12},
-    {"V100", 16},
-    {"V100S", 16},
-    {"A100", 24},
-    {"L40S", 24},
-    {"H100", 40},
-    {"H200", 70},
-    {"B200", 90},
+constexpr std::array<Rating, 20> ratings{{
+    {"GTX", 2},   {"K20", 2},   {"K40", 2},    {"K80", 2},   {"M40", 2},
+    {"M60", 2},   {"P40", 4},   {"P100", 8},   {"T4", 8},    {"A10", 12},
+    {"L4", 12},   {"V100", 16}, {"V100S", 16}, {"A100", 24}, {"A800", 24},
+    {"L40S", 24}, {"H100", 40}, {"H800", 40},  {"H200", 70}, {"B200", 90},
 }};
 
 }  // namespace
