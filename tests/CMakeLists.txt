@@ -2,13 +2,24 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE rankbind_core GTest::gmock_main rapidcheck)
+add_executable(unit_tests ${sources} fuzz/parsers.cpp)
+set_source_files_properties(unit/fuzz_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
+target_link_libraries(unit_tests PRIVATE rankbind_launcher GTest::gmock_main rapidcheck)
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
 file(GLOB nvml_hint ${PROJECT_SOURCE_DIR}/build/venv/lib/*/site-packages/nvidia/nvml_dev/include)
 find_path(NVML_HEADER_DIRECTORY nvml.h HINTS ${nvml_hint} REQUIRED)
 target_include_directories(unit_tests SYSTEM PRIVATE ${NVML_HEADER_DIRECTORY})
 add_test(NAME unit COMMAND unit_tests)
+
+if(NOT RANKBIND_SANITIZE)
+  set(share ${PROJECT_SOURCE_DIR}/libbind/src/share)
+  add_executable(scheduler_tsan_tests unit/scheduler_test.cpp
+    ${share}/scheduler.cpp ${share}/device_chooser.cpp)
+  target_link_libraries(scheduler_tsan_tests PRIVATE rankbind_core GTest::gmock_main -fsanitize=thread)
+  target_compile_options(scheduler_tsan_tests PRIVATE -O0 -fsanitize=thread)
+  set_target_properties(scheduler_tsan_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
 list(FILTER sources EXCLUDE REGEX mpi_hello)

@@ -30,6 +30,7 @@ struct PmixLibrary {
   /// Throws Error, naming `call`, unless `status` is a success.
   void check(pmix_status_t status, const char* call) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
 #define RANKBIND_PMIX_MEMBER(name) std::add_pointer_t<decltype(::name)> name = nullptr;
   RANKBIND_PMIX_FUNCTIONS(RANKBIND_PMIX_MEMBER)
 #undef RANKBIND_PMIX_MEMBER

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CPUS, need, rankbind, run
+from harness import CPUS, ROOT, need, rankbind, run
 
 COMPILERS = {
     "openmpi4": "mpicc.openmpi",
-    "openmpi5": BUILD / "openmpi5/bin/mpicc",
+    "openmpi5": ROOT / "build/openmpi5/bin/mpicc",
     "mpich": "mpicc.mpich",
 }
 

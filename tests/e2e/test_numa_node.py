@@ -229,7 +229,8 @@ def driver(vm):
     files = "mount -t tmpfs none /proc/driver; mknod /dev/nvidiactl c 195 255; cd /proc/driver\n"
     for i, pci in enumerate(addresses):
         files += f"""mknod /dev/nvidia{3 - i} c 195 {3 - i}; mkdir -p nvidia/gpus/{pci}
-            printf 'GPU UUID: \\t GPU-{i}{i}\\nDevice Minor: \\t {3 - i}\\n' >nvidia/gpus/{pci}/information
+            printf 'GPU UUID: \\t GPU-{i}{i}\\nDevice Minor: \\t {3 - i}\\n' \\
+                >nvidia/gpus/{pci}/information
             echo pci=0000{pci} uuid=GPU-{i}{i} mig=MIG-{i}a mig=MIG-{i}b >>nvml
         """
     vm(files).ok()

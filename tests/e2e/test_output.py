@@ -98,6 +98,7 @@ def test_every_ranks_progress_bar_appears():
 
 
 @pytest.mark.parametrize("writer", [["yes"], ["cat", "/dev/zero"]])
+@pytest.mark.native
 def test_memory_is_bounded_with_a_slow_reader_or_an_endless_line(writer):
     script = 'echo $PPID >&2; exec "$@"'
     with Job("-n", 2, "--tag-output", "sh", "-c", script, "sh", *writer) as job:

@@ -255,6 +255,8 @@ def test_two_queues_cannot_share_a_journal(node):
         assert result.status == 2 and "another queue is using it" in result.err
 
 
+@pytest.mark.long
+@pytest.mark.native
 def test_killed_at_100_random_moments_no_job_is_lost_or_repeated(node):
     chance = random.Random(7)
     node.write("jobs", [f"sleep 0.01; echo {number} >>ran" for number in range(700)])
@@ -279,6 +281,8 @@ def test_killed_at_100_random_moments_no_job_is_lost_or_repeated(node):
     assert sum(record["succeeded"] for record in node.records()) == 700
 
 
+@pytest.mark.long
+@pytest.mark.native
 def test_a_million_lines_take_under_100_bytes_each(node):
     def peak(count):
         commands = [f"run --seed {number}" for number in range(count)]

@@ -179,6 +179,7 @@ def limit(kind, soft, hard=None):
     return lambda: resource.setrlimit(kind, (soft, hard or soft))
 
 
+@pytest.mark.native
 def test_running_out_of_descriptors_ends_the_ranks_already_started():
     with Job("-n", 64, "sleep", 600, preexec_fn=limit(resource.RLIMIT_NOFILE, 64)) as job:
         status, err = job.finish()
@@ -186,6 +187,7 @@ def test_running_out_of_descriptors_ends_the_ranks_already_started():
         assert status == 125 and "Too many open files" in message and "rank 0 " not in message
 
 
+@pytest.mark.native
 def test_running_out_of_processes_ends_the_ranks_already_started():
     need(os.geteuid() == 0, "root, to become a user who has no other process")
     with open(BUILD / "bin/rankbind") as program:
@@ -200,6 +202,8 @@ def test_running_out_of_processes_ends_the_ranks_already_started():
             assert status == 125 and "cannot start rank" in message and "rank 0 " not in message
 
 
+@pytest.mark.long
+@pytest.mark.native
 def test_1024_ranks_start_under_the_usual_limit_and_inherit_it():
     usual = limit(resource.RLIMIT_NOFILE, 1024, 4096)
     with Job("-n", 1024, "sh", "-c", "ulimit -n; exec sleep 600", preexec_fn=usual) as job:
@@ -208,6 +212,8 @@ def test_1024_ranks_start_under_the_usual_limit_and_inherit_it():
         assert job.finish()[0] == 143
 
 
+@pytest.mark.long
+@pytest.mark.native
 def test_200_launches_of_64_ranks_leave_nothing():
     before = set(os.listdir("/dev/shm"))
     with Watched() as watched:

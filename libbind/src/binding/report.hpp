@@ -45,7 +45,4 @@ struct Report {
 nlohmann::ordered_json check_object(const Check& check);
 nlohmann::ordered_json report_object(const Report& report, std::string_view host);
 
-/// The verdicts as one line of JSON, without its newline.
-std::string report_json(const Report& report, std::string_view host);
-
 }  // namespace rankbind

@@ -160,9 +160,14 @@ std::optional<Membership> own_membership(const Environment& environment, bool on
     std::erase_if(only, [](const auto& entry) { return !entry.first.starts_with("SLURM_"); });
     return find_membership(only, read_ancestors());
   }
-  const auto marked = [&](const Launcher& launcher) { return is_rank_of(launcher, environment); };
-  if (std::ranges::none_of(launchers, marked)) return std::nullopt;
-  auto member = find_membership(environment, read_ancestors());
+  const auto is_no_rank = [](const Environment& variables) {
+    return std::ranges::none_of(launchers,
+                                [&](const Launcher& one) { return is_rank_of(one, variables); });
+  };
+  if (is_no_rank(environment)) return std::nullopt;
+  auto member = find_membership(environment, read_lineage(getppid(), [&](const Ancestor& above) {
+                                  return is_no_rank(above.environment);
+                                }));
   return member && !is_in_interactive_shell(*member, environment) ? member : std::nullopt;
 }
 

@@ -31,7 +31,8 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
 
 std::vector<Ancestor> read_ancestors() { return read_lineage(getppid()); }
 
-std::vector<Ancestor> read_lineage(pid_t parent) {
+std::vector<Ancestor> read_lineage(pid_t parent,
+                                   const std::function<bool(const Ancestor&)>& is_last) {
   std::vector<Ancestor> ancestors;
   for (pid_t pid = parent; pid > 0;) {
     // /proc mounted with hidepid hides other users' processes, but not their affinity.
@@ -43,7 +44,7 @@ std::vector<Ancestor> read_lineage(pid_t parent) {
     const std::string command = process_file(pid, "cmdline");
     for (const auto word : split(command, '\0')) ancestor.arguments.emplace_back(word);
     ancestor.cpus = kernel::affinity(pid);
-    pid = status.parent;
+    pid = is_last && is_last(ancestor) ? 0 : status.parent;
   }
   return ancestors;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,7 +35,8 @@ struct Ancestor {
 /// The parent first, and so on upward, as far as this PID namespace shows.
 std::vector<Ancestor> read_ancestors();
 
-/// The same for any process, given its parent.
-std::vector<Ancestor> read_lineage(pid_t parent);
+/// The same for any process, given its parent. It ends early with one for which `is_last` holds.
+std::vector<Ancestor> read_lineage(pid_t parent,
+                                   const std::function<bool(const Ancestor&)>& is_last = {});
 
 }  // namespace rankbind

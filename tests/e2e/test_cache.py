@@ -1,0 +1,74 @@
+"""The cache of discovery must never change an answer."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import CPUS, need, rankbind, run
+
+
+@pytest.fixture
+def cache(tmp_path):
+    class Cache:
+        file = tmp_path / "rankbind/topology"
+
+        def topo(self, *options, before=()):
+            env = {"XDG_RUNTIME_DIR": str(tmp_path)}
+            return run(*before, "rankbind", "topo", "--json", *options, env=env).json()
+
+        def version(self):
+            status = self.file.stat()
+            return status.st_ino, status.st_mtime_ns
+
+    return Cache()
+
+
+def test_it_is_filled_once_and_gives_the_same_answer(cache):
+    fresh = cache.topo("--no-cache")
+    assert not cache.file.exists()
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda _: (cache.topo(), cache.version()), range(16)))
+    assert results == [(fresh, cache.version())] * 16
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace(b'"PU" os_index="0"', b'"PU" os_index="9"'),
+        lambda data: b"0" * 16 + data[16:],  # As after a reboot.
+        lambda data: b"",
+    ],
+)
+def test_a_damaged_or_stale_file_is_replaced(cache, damage):
+    fresh = cache.topo()
+    damaged = damage(cache.file.read_bytes())
+    cache.file.write_bytes(damaged)
+    assert cache.topo() == fresh and cache.file.read_bytes() != damaged
+
+
+@pytest.mark.parametrize("flaw", ["open to others", "another user's", "a link"])
+def test_a_directory_that_is_not_ours_alone_is_not_used(cache, tmp_path, flaw):
+    planted = tmp_path / "planted"
+    planted.mkdir(mode=0o700)
+    if flaw == "a link":
+        cache.file.parent.symlink_to(planted)
+    else:
+        planted = planted.rename(cache.file.parent)
+        need(flaw == "open to others" or os.geteuid() == 0, "root, to give a directory away")
+        planted.chmod(0o777) if flaw == "open to others" else os.chown(planted, 65534, -1)
+    assert cache.topo() == cache.topo("--no-cache") and not list(planted.iterdir())
+
+
+def test_another_container_discovers_for_itself(cache):
+    need(os.geteuid() == 0, "root, for a mount namespace")
+    cache.topo()
+    before = cache.version()
+    cache.topo(before=["unshare", "--mount"])
+    assert cache.version() != before
+
+
+def test_affinity_is_read_live():
+    rankbind("topo").ok()
+    plan = run("taskset", "-c", CPUS[-1], "rankbind", "plan", "--json").json()
+    assert plan["pool"] == str(CPUS[-1])

@@ -1,0 +1,35 @@
+"""Input past the limits in docs/limits.md is refused at once, in little memory."""
+
+import resource
+
+import pytest
+from harness import EXAMPLE, run
+
+SLURM = "SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE"
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("rankbind -n 2000000000 true", "65536 ranks"),
+        ("rankbind --cpus 0-2000000000 true", "limit of 65535"),
+        (f"rankbind plan --topology {EXAMPLE} -g 0-2000000000", "limit of 65535"),
+        ("rankbind -H a:2000000000 true", "at most 65536 ranks"),
+        ("rankbind --hostfile /dev/zero true", "limit of 16 MiB"),
+        ("rankbind topo --topology /dev/zero", "limit of 64 MiB"),
+        ("rankbind check --expected /dev/zero", "larger than the limit"),
+        ("yes [ | head -c 999999 | rankbind check --expected /dev/stdin", "nests deeper"),
+        ("tr '\\0' x </dev/zero | rankbind queue --no-journal -", "longer than the limit"),
+        ("rankbind queue --jobs-per-gpu 2000000000 /dev/null", "at most 1024"),
+        (f"{SLURM}='1(x2000000000)' rankbind true", "not a list of counts"),
+        (f"{SLURM}=2000000000 rankbind true", "65536 ranks"),
+    ],
+)
+def test_refusal(tmp_path, command, words):
+    result = run("sh", "-c", command, cwd=tmp_path, preexec_fn=capped)
+    assert result.status == 2 and words in result.err

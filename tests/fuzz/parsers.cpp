@@ -1,0 +1,116 @@
+// Feeds one input to every parser that we wrote. A parser may refuse it with an InputError;
+// anything else that goes wrong is a finding. scripts/fuzz drives this, and so does
+// tests/unit/fuzz_test.cpp.
+
+#include <cstdint>
+#include <stdexcept>
+
+#include "../unit/machines.hpp"
+#include "audit/expected.hpp"
+#include "audit/merge.hpp"
+#include "handover/escape.hpp"
+#include "job/own_share.hpp"
+#include "plan/plan_json.hpp"
+#include "queue/job_command.hpp"
+#include "queue/job_lines.hpp"
+#include "queue/journal.hpp"
+#include "rankbind/scheduler.hpp"
+#include "support/text.hpp"
+#include "wireup/pmi1_protocol.hpp"
+
+namespace rankbind {
+namespace {
+
+void require(bool property) {
+  if (!property) throw std::logic_error("a parser broke its promise");
+}
+
+void cpu_list(const std::string& text) {
+  const IdSet set = IdSet::parse(text);
+  require(IdSet::parse(set.str()) == set);
+}
+
+void gpu_list(const std::string& text) {
+  const auto names = split(text, ',');
+  plan(four_gpus(Vendor::nvidia, true), {.gpus = {names.begin(), names.end()}});
+}
+
+/// Lines of NAME=value: GPU masks, and launchers' variables.
+void variables(const std::string& text) {
+  Request request;
+  for (const auto line : split(text, '\n')) {
+    const auto equals = line.find('=');
+    if (equals != std::string_view::npos)
+      request.environment.emplace(line.substr(0, equals), line.substr(equals + 1));
+  }
+  if (request.environment.empty()) return;
+  const auto member = find_membership(request.environment, {{.cpus = CpuSet::range(0, 15)}});
+  for (const Vendor vendor : {Vendor::nvidia, Vendor::amd, Vendor::intel}) {
+    const Topology machine = four_gpus(vendor, vendor != Vendor::intel);
+    require(!plan(machine, request).ranks.at(0).cpus.empty());
+    if (member && member->local_size.value_or(0) < 64) {
+      require(!plan_own_share(machine, request, *member, machine.cpus).plan.cpus.empty());
+    }
+  }
+}
+
+void pmi_messages(const std::string& text) {
+  Pmi1Protocol protocol(2, "job");
+  for (int rank = 0; const auto line : split(text, '\n')) protocol.handle(rank++ % 2, line);
+}
+
+std::vector<std::string> job_lines(std::string_view text, std::size_t piece) {
+  JobLineParser parser;
+  std::vector<std::string> lines;
+  for (; !parser.finished(); text.remove_prefix(std::min(piece, text.size()))) {
+    parser.feed(text.substr(0, piece));
+    while (auto line = parser.next()) lines.push_back(*line);
+  }
+  return lines;
+}
+
+void job_file(const std::string& text) {
+  const auto lines = job_lines(text, text.size());
+  require(job_lines(text, 3) == lines);
+  Child child{.environment = {{"PATH", "/nowhere"}}};
+  if (!lines.empty())
+    JobCommand(complete_template(lines.front()), lines.back()).fill(child, "0,1", 1);
+}
+
+void journal(const std::string& text) {
+  Ledger ledger;
+  for (const auto line : split(text, '\n')) ledger.read_line(line);
+}
+
+void check_lines(const std::string& text) {
+  Audit audit;
+  add_lines(audit, text, "input");
+  call_the_roll(audit);
+}
+
+void escaped_words(const std::string& text) {
+  if (text.find('\0') == std::string::npos)
+    require(unescape_words(escape_words({}, {text})).back() == text);
+  unescape_words({"--escaped", text});
+}
+
+void expected_file(const std::string& text) { parse_expectations(text, "input"); }
+void rank_plan(const std::string& text) { decode_rank(text); }
+void settings(const std::string& text) { SchedulerConfig::from_json(text); }
+
+}  // namespace
+}  // namespace rankbind
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace rankbind;
+  const std::string text(reinterpret_cast<const char*>(data), size);
+  for (const auto parse : {cpu_list, gpu_list, variables, pmi_messages, job_file, journal,
+                           check_lines, escaped_words, expected_file, rank_plan, settings}) {
+    try {
+      parse(text);
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return 0;
+}
