@@ -36,8 +36,16 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(EXPAT REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
+
+# pkg-config gives only hints: conda's file for hwloc needs packages that building does not.
+foreach(name hwloc numa)
+  pkg_check_modules(${name}_hint QUIET ${name})
+  find_path(${name}_headers ${name}.h HINTS ${${name}_hint_INCLUDE_DIRS} REQUIRED)
+  find_library(${name}_library ${name} HINTS ${${name}_hint_LIBRARY_DIRS} REQUIRED)
+  add_library(found::${name} UNKNOWN IMPORTED)
+  set_target_properties(found::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_library} INTERFACE_INCLUDE_DIRECTORIES ${${name}_headers})
+endforeach()
 
 add_subdirectory(libbind)
 add_subdirectory(launcher)

@@ -4,7 +4,7 @@ add_library(rankbind_objects OBJECT ${sources})
 target_include_directories(rankbind_objects PUBLIC include src)
 target_link_libraries(rankbind_objects
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE PkgConfig::hwloc PkgConfig::numa EXPAT::EXPAT)
+  PRIVATE found::hwloc found::numa EXPAT::EXPAT)
 
 # The program, the Python module and the tests link this, so they may use the headers in src/.
 add_library(rankbind_core STATIC)

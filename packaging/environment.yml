@@ -12,7 +12,6 @@ dependencies:
   - fmt
   - libhwloc >=2.5,<3
   - libnuma
-  - libpmix >=4.1
   - nlohmann_json
   - python >=3.10
   - pip

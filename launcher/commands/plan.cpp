@@ -7,6 +7,7 @@
 #include "picture/output.hpp"
 #include "plan/option_names.hpp"
 #include "plan/plan_json.hpp"
+#include "plan/rank_environment.hpp"
 
 namespace rankbind {
 namespace {
@@ -41,6 +42,9 @@ int plan_command(std::span<const std::string> words) {
 
   const bool this_machine = placement.topology_file.empty();
   if (this_machine) placement.request.pool = kernel::affinity();
+  // An export runs elsewhere, where this shell's settings are not there to be kept.
+  std::erase_if(placement.request.environment,
+                [&](const auto& entry) { return format && is_default_variable(entry.first); });
   const Topology topology = placement.describe();
   const Plan result = plan(topology, placement.request);
   Words warnings = result.warnings;

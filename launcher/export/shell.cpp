@@ -2,6 +2,7 @@
 
 #include "export/export.hpp"
 #include "plan/gpu_mask.hpp"
+#include "plan/rank_environment.hpp"
 #include "support/text.hpp"
 #include "topology/queries.hpp"
 #include "topology/vendors.hpp"
@@ -18,7 +19,7 @@ die() {{ printf '%s: %s\n' "$0" "$1" >&2; exit 125; }}
 # A mask that differs from rank to rank, or a device cgroup, would give our indices other meanings.
 need_gpu() {{
   case ",$1," in
-  ,, | *,"$2",* | ,GPU-*,GPU-*) ;;
+  ,any, | *,"$2",* | ,GPU-*,GPU-*) ;;
   *) die "the plan needs GPU $2, but this rank was given only '$1'; give every rank all GPUs" ;;
   esac
 }}
@@ -68,8 +69,11 @@ std::string gpu_lines(const Topology& topology, const Topology& anonymous, const
   for (Device& device : devices) {
     device.gpu = find_gpu(anonymous, device.gpu->id);
     if (!device.part.empty()) continue;
-    lines += fmt::format("  need_gpu \"${{{}-}}\" {}\n", traits(topology.vendor).mask,
-                         device.gpu->mask_index.value());
+    lines += fmt::format(
+        "  need_gpu \"${{{}{}-any}}\" {}\n", traits(topology.vendor).mask,
+        topology.vendor == Vendor::intel ? ":" : "",  // Only Intel's shows all when empty.
+
+        device.gpu->mask_index.value());
   }
   const MaskSetting mask = mask_showing(anonymous, std::move(devices));
   for (const auto& name : mask.unset) lines += fmt::format("  unset {}\n", name);
@@ -82,7 +86,7 @@ std::string gpu_lines(const Topology& topology, const Topology& anonymous, const
 std::string default_lines(const RankPlan& rank) {
   std::string lines;
   for (const auto& [name, value] : rank.env) {
-    if (name == "OMP_NUM_THREADS" || name.starts_with("UCX_") || name.starts_with("FI_")) {
+    if (is_default_variable(name)) {
       lines += fmt::format("  [ -n \"${{{0}-}}\" ] || export {0}={1}\n", name, shell_quote(value));
     }
   }

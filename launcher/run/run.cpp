@@ -5,6 +5,7 @@
 #include "handover/handover.hpp"
 #include "run/program.hpp"
 #include "support/errors.hpp"
+#include "wireup/mpi_library.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
@@ -37,6 +38,11 @@ int run(RunOptions options) {
              member->local_rank);
     }
     member->local_size = options.local_size;
+  }
+  if (!PmixServer::is_built() && options.mpi == MpiMode::automatic && !member &&
+      !needs_handover(options, false) &&
+      linked_mpi(options.command, request.environment) == MpiFamily::open_mpi) {
+    options.mpi = MpiMode::mpirun;
   }
   const bool elsewhere = needs_handover(options, member.has_value());
   if (options.reserve && member && member->kind == LauncherKind::rankbind) {

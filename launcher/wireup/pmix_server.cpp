@@ -178,8 +178,10 @@ Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string
 
 }  // namespace
 
+bool PmixServer::is_built() { return true; }
+
 PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const HwlocTree& tree,
-                       const std::string& scratch, std::function<void(const MpiEvent&)> on_event)
+                       const std::string& scratch, EventHandler on_event)
     : job_name_(fmt::format("rankbind.{}", getpid())),
       open_mpi_settings_(open_mpi_settings(ranks, scratch)),
       on_event_(std::move(on_event)) {

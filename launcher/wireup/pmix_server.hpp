@@ -14,9 +14,13 @@ namespace rankbind {
 /// down: that takes longer than a short job, and all its files are in the job's scratch directory.
 class PmixServer {
  public:
+  using EventHandler = std::function<void(const MpiEvent&)>;
+
+  static bool is_built();
+
   /// Throws Error if libpmix is missing or will not start. `on_event` is called from the loop.
   PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const HwlocTree& tree,
-             const std::string& scratch, std::function<void(const MpiEvent&)> on_event);
+             const std::string& scratch, EventHandler on_event);
 
   /// Adds the variables by which the rank finds the server.
   void connect(Environment& environment, int rank) const;
@@ -27,7 +31,7 @@ class PmixServer {
  private:
   std::string job_name_;
   Environment open_mpi_settings_;
-  std::function<void(const MpiEvent&)> on_event_;
+  EventHandler on_event_;
   Fd events_;
 };
 

@@ -27,6 +27,7 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
   } catch (const Error& error) {
     // Most programs are not Open MPI's, and should run regardless.
     pmix_failure_ = error.what();
+    if (!PmixServer::is_built()) return;
     warn({"Open MPI programs cannot start, as there is no PMIx server: " + pmix_failure_});
   }
 }

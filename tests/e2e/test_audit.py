@@ -55,6 +55,31 @@ def test_all_finds_each_rank_once_and_not_its_launcher_wrapper_or_workers(two_gp
     assert sorted((line["rank"], line["ok"]) for line in lines) == [(0, True), (1, True)]
 
 
+@pytest.mark.parametrize(
+    ("command", "processes", "expected"),
+    [
+        ("CUDA_VISIBLE_DEVICES=0 resident child=2", 1, [[]]),
+        (
+            "rankbind -g 1 -n 1 --cores-per-rank 1 sh -c 'resident idle=2 & taskset -c {last} resident; :'",
+            2,
+            [["cpu"]],
+        ),
+        ("rankbind queue --no-journal -g 0 --jobs-per-gpu 2 jobs", 2, [[], []]),
+    ],
+)
+def test_all_counts_workers_with_their_program_and_queue_jobs_apart(
+    node, command, processes, expected
+):
+    need(os.geteuid() == 0, "root, for a PID namespace")
+    node.write("jobs", ["NCCL_IB_HCA=mlx5_0,mlx5_1 resident >>ready", "resident >>ready"])
+    node.write("ready", [])
+    script = f"""{command.format(last=CPUS[1])} >>ready &
+        until [ $(wc -l <ready) -ge {processes} ]; do sleep 0.01; done; rankbind check --all --json; :"""
+    private = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script]
+    lines = run(*private, env=node.env, cwd=node.directory).lines()
+    assert [faults(line) for line in lines] == expected
+
+
 def test_separate_launches_that_collide_are_told_the_option(start, two_gpus):
     def audit(*options):
         launch = ["rankbind", "--topology", two_gpus, *options]

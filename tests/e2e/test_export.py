@@ -73,6 +73,7 @@ def test_the_script_keeps_names_and_arguments_as_text(script, xml):
         ("", "no launcher gave this process a local rank"),
         ("SLURM_LOCALID=8", "the plan has no local rank 8"),
         ("SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=0", "the plan needs GPU 1"),
+        ("SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=", "the plan needs GPU 1"),
     ],
 )
 def test_the_script_stops_where_the_plan_does_not_fit(script, variables, words):
@@ -84,3 +85,14 @@ def test_the_script_reads_its_cpus_back(script, xml):
     path = script(xml(machine([[]], cores=2, cpu_ids=[CPUS[0], 8000])))
     result = run(path, "echo", "started", env={"SLURM_LOCALID": "0"})
     assert (result.status, result.out) == (125, "") and f"but got {CPUS[0]};" in result.err
+
+
+def test_the_planning_shells_settings_do_not_drop_the_scripts_defaults():
+    env = {"UCX_NET_DEVICES": "eth0", "OMP_NUM_THREADS": "7"}
+    text = rankbind("plan", "--topology", EXAMPLE, "--export", "shell", env=env).ok().out
+    assert "UCX_NET_DEVICES=mlx5_0:1" in text and "OMP_NUM_THREADS=4" in text
+
+
+def test_a_rotated_mask_from_the_script_passes_check(script, two_gpus):
+    command = [script(two_gpus, "--visible", "rotate"), "rankbind", "check", "--topology", two_gpus]
+    assert "FAIL" not in run("mpiexec.hydra", "-np", 2, *command).ok().out

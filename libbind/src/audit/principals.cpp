@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
 #include "topology/vendors.hpp"
 
@@ -31,7 +32,13 @@ std::pair<pid_t, int> seat_of(const Process& process) {
 bool only_started(const Process& parent, const Process& child) {
   const Exterior& above = *parent.exterior;
   if (child.exterior->parent != above.pid || !above.gpu_files.empty()) return false;
-  const bool idle_script = above.threads.size() == 1 && !above.threads[0].busy;
+  // A program that forks workers is no script. Nor is one that has left the CPUs of its plan.
+  const bool forked = above.name == child.exterior->name && !above.name.ends_with("sh") &&
+                      masks_of(parent) == masks_of(child);
+  const bool strayed = parent.seen.environment.contains(plan_variable) &&
+                       !parent.seen.cpus.includes(child.seen.cpus);
+  const bool idle_script =
+      above.threads.size() == 1 && !above.threads[0].busy && !forked && !strayed;
   const bool launcher = child.member && seat_of(parent) != seat_of(child);
   return idle_script || launcher || !child.exterior->gpu_files.empty();
 }
@@ -49,6 +56,10 @@ bool descends(const Parents& parents, pid_t pid, pid_t ancestor) {
 
 bool same_work(const Process& one, const Process& other, const Parents& parents) {
   if (seat_of(one) != seat_of(other) || masks_of(one) != masks_of(other)) return false;
+  // Every job of a queue is rank 0.
+  if (lookup(one.seen.environment, "RANKBIND_JOB") !=
+      lookup(other.seen.environment, "RANKBIND_JOB"))
+    return false;
   const Exterior& first = *one.exterior;
   const Exterior& second = *other.exterior;
   if (first.computes && second.computes && first.gpu_files != second.gpu_files) return false;
@@ -86,6 +97,7 @@ std::vector<Process> principals(std::vector<Process> processes) {
     if (principal == kept.end()) {
       kept.push_back(std::move(*worker));
     } else {
+      principal->seen.cpus |= worker->seen.cpus;
       std::ranges::copy_if(worker->exterior->threads,
                            std::back_inserter(principal->exterior->helpers), &Thread::busy);
     }

@@ -2,6 +2,7 @@
 
 #include "binding/validate.hpp"
 #include "job/own_share.hpp"
+#include "support/environment.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
@@ -106,6 +107,10 @@ GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
     return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
   }
   if (devices.size() == 1) return settled(visible, devices);
+  const int stated =
+      parse_integer(lookup(seen.environment, "RANKBIND_DEVICE").value_or("")).value_or(-1);
+  if (clues.open.empty() && stated >= 0 && stated < length(devices))
+    return assumed(visible, {devices[stated]});
   // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.
   const bool by_local_rank =
       member && !shown_own_gpus(topology, devices, *member, seen.environment);

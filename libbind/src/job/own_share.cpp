@@ -75,12 +75,12 @@ Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
   const auto holds_ours = [&](const Gpus& gpus) {
     return std::ranges::all_of(visible, [&](const Device& one) { return contains(gpus, one.gpu); });
   };
-  const Gpus all = gpus_where([](const Gpu&) { return true; });
+  Gpus all = gpus_where([](const Gpu&) { return true; });
   const int count = step_gpu_count(member, request.environment);
   if (count == 0 || count >= length(all)) return all;
 
   const IdSet listed = slurm::step_gpus(request.environment);
-  const Gpus step =
+  Gpus step =
       gpus_where([&](const Gpu& gpu) { return listed.contains(gpu.minor.value_or(gpu.id)); });
   if (length(step) == count && holds_ours(step)) return step;
 

@@ -58,6 +58,7 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
   const bool by_uuid =
       topology.vendor != Vendor::intel && std::ranges::all_of(devices, has_own_uuid);
   std::vector<std::string> entries;
+  entries.reserve(devices.size());
   for (const auto& [gpu, part] : devices) {
     entries.push_back(!part.empty() ? part
                       : by_uuid     ? gpu->uuid

@@ -37,6 +37,10 @@ void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& re
 
 }  // namespace
 
+bool is_default_variable(std::string_view name) {
+  return name == ucx_variable || name == "OMP_NUM_THREADS" || name.starts_with("FI_");
+}
+
 Environment users_own(Environment environment) {
   if (lookup(environment, ucx_variable) == lookup(environment, own_ucx_variable)) {
     environment.erase(std::string(ucx_variable));
@@ -45,9 +49,7 @@ Environment users_own(Environment environment) {
   if (!text) return environment;
   try {
     for (const auto& [name, value] : decode_rank(*text).env) {
-      const bool is_default =
-          name == ucx_variable || name == "OMP_NUM_THREADS" || name.starts_with("FI_");
-      if (is_default && lookup(environment, name) == value) environment.erase(name);
+      if (is_default_variable(name) && lookup(environment, name) == value) environment.erase(name);
     }
   } catch (const InputError&) {
     // The variable is about to be replaced, and vouches for nothing.

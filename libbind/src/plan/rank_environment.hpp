@@ -13,6 +13,9 @@ inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
 /// user's.
 inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
+/// Whether a plan sets this variable only if the user has not.
+bool is_default_variable(std::string_view name);
+
 /// `environment`, less the defaults that rankbind put there. What remains, the user set.
 Environment users_own(Environment environment);
 
