@@ -71,6 +71,10 @@ void start_server(const HwlocTree& tree, const std::string& scratch) {
   static pmix_topology_t topology;
   topology = {source.data(), tree.get()};
 
+  // Its other stores make shared-memory files, which take a third of its start-up and gain nothing
+  // on one node. The ranks' environment was copied earlier, and is not affected.
+  setenv("PMIX_MCA_gds", "hash", 0);
+
   PmixInfo info;
   info.add(PMIX_SERVER_TMPDIR, scratch);
   info.add(PMIX_SYSTEM_TMPDIR, scratch);

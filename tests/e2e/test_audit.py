@@ -60,7 +60,8 @@ def test_all_finds_each_rank_once_and_not_its_launcher_wrapper_or_workers(two_gp
     [
         ("CUDA_VISIBLE_DEVICES=0 resident child=2", 1, [[]]),
         (
-            "rankbind -g 1 -n 1 --cores-per-rank 1 sh -c 'resident idle=2 & taskset -c {last} resident; :'",
+            "rankbind -g 1 -n 1 --cores-per-rank 1 "
+            "sh -c 'resident idle=2 & taskset -c {last} resident; :'",
             2,
             [["cpu"]],
         ),
@@ -74,7 +75,8 @@ def test_all_counts_workers_with_their_program_and_queue_jobs_apart(
     node.write("jobs", ["NCCL_IB_HCA=mlx5_0,mlx5_1 resident >>ready", "resident >>ready"])
     node.write("ready", [])
     script = f"""{command.format(last=CPUS[1])} >>ready &
-        until [ $(wc -l <ready) -ge {processes} ]; do sleep 0.01; done; rankbind check --all --json; :"""
+        until [ $(wc -l <ready) -ge {processes} ]; do sleep 0.01; done
+        rankbind check --all --json; :"""
     private = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script]
     lines = run(*private, env=node.env, cwd=node.directory).lines()
     assert [faults(line) for line in lines] == expected
