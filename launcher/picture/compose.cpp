@@ -77,6 +77,11 @@ std::vector<Branch> take_branches(std::vector<PlacedDevice>& devices, const CpuS
 
 std::vector<Core> list_cores(const Topology& topology, const Plan& plan, const CpuSet& cpus) {
   const CpuSet& pool = plan.ranks.empty() ? topology.allowed_cpus : plan.pool;
+  std::map<int, std::vector<int>> ranks_on_cpu;
+  for (const RankPlan& rank : plan.ranks) {
+    if (!rank.cpus.intersects(cpus)) continue;
+    for (const int cpu : rank.cpus.ids()) ranks_on_cpu[cpu].push_back(rank.local_rank);
+  }
   std::vector<Core> cores;
   auto last_cache = topology.l3_caches.end();
   for (const CpuSet& threads : topology.cores) {
@@ -84,9 +89,7 @@ std::vector<Core> list_cores(const Topology& topology, const Plan& plan, const C
     const auto cache = std::ranges::find_if(
         topology.l3_caches, [&](const CpuSet& shared) { return shared.intersects(threads); });
     Core core{{}, !pool.intersects(threads), !cores.empty() && cache != last_cache};
-    for (const RankPlan& rank : plan.ranks) {
-      if (rank.cpus.intersects(threads)) core.ranks.insert(rank.local_rank);
-    }
+    for (const int cpu : threads.ids()) core.ranks |= IdSet(ranks_on_cpu[cpu]);
     cores.push_back(core);
     last_cache = cache;
   }
