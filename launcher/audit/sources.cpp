@@ -19,7 +19,7 @@
 namespace rankbind {
 namespace {
 
-constexpr std::size_t largest_job_output = 1 << 30;
+constexpr std::size_t largest_job_output = std::size_t{256} << 20;
 
 /// The descriptor may be a socket, which has no path to open.
 std::string read_to_end(int descriptor, std::string_view what) {

@@ -60,10 +60,13 @@ void add_hosts(Hosts& hosts, const std::string& list) {
 }
 
 void add_hostfile(Hosts& hosts, const std::string& path) {
-  const std::string text = read_user_file(path, "host file", largest_hostfile);
+  std::string text = read_user_file(path, "host file", largest_hostfile);
+  if (text.find('\0') != std::string::npos)
+    reject("{} has a NUL byte; is it UTF-16, or not text?", quote(path));
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   for (int number = 1; const auto line : split(text, '\n')) {
     try {
-      add_line(hosts, line);
+      add_line(hosts, without_byte_order_mark(line));
     } catch (const InputError& error) {
       reject("{}, line {}: {}", quote(path), number, error.what());
     }
@@ -85,6 +88,8 @@ Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual) {
   for (Host& host : hosts) {
     if (host.ranks) continue;
     host.ranks = left / open + (left % open > 0 ? 1 : 0);
+    if (host.ranks > Request::max_ranks)
+      reject("a node takes at most {} ranks", Request::max_ranks);
     left -= *host.ranks;
     --open;
   }

@@ -68,6 +68,11 @@ def test_another_container_discovers_for_itself(cache):
     assert cache.version() != before
 
 
+def test_a_file_size_limit_only_goes_without_it(cache):
+    assert cache.topo(before=["prlimit", "--fsize=100"]) == cache.topo("--no-cache")
+    assert not cache.file.exists()
+
+
 def test_affinity_is_read_live():
     rankbind("topo").ok()
     plan = run("taskset", "-c", CPUS[-1], "rankbind", "plan", "--json").json()

@@ -6,10 +6,13 @@ namespace rankbind {
 namespace {
 
 constexpr int deepest_nesting = 64;
+constexpr int most_values = 4'000'000;
 
-/// Copying or printing a value recurses, so its depth is bounded before it is built.
-void limit_depth(std::string_view text) {
+/// Copying or printing a value recurses, and it is many times the size of its text, so it is
+/// bounded before it is built.
+void limit_shape(std::string_view text) {
   int depth = 0;
+  int values = 0;
   bool in_string = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char letter = text[i];
@@ -17,6 +20,8 @@ void limit_depth(std::string_view text) {
       in_string = !in_string;
     } else if (in_string) {
       if (letter == '\\') ++i;
+    } else if (letter == ',' && ++values > most_values) {
+      reject("it has more values than the limit of {}", most_values);
     } else if (letter == ']' || letter == '}') {
       --depth;
     } else if ((letter == '[' || letter == '{') && ++depth > deepest_nesting) {
@@ -37,7 +42,7 @@ bool is_utf8(const std::string& text) {
 }
 
 Json parse_json(std::string_view text) {
-  limit_depth(text);
+  limit_shape(text);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -94,8 +95,8 @@ HardwareCache::HardwareCache(const Environment& environment) {
     return entry.first.starts_with("HWLOC_") && entry.first != "HWLOC_PLUGINS_PATH" &&
            entry.first != "HWLOC_HIDE_ERRORS";
   };
-  if (!lookup(environment, "RANKBIND_NO_CACHE").value_or("").empty() ||
-      std::ranges::any_of(environment, steers_hwloc))
+  const std::string no_cache = lookup(environment, "RANKBIND_NO_CACHE").value_or("");
+  if ((!no_cache.empty() && no_cache != "0") || std::ranges::any_of(environment, steers_hwloc))
     return;
   fingerprint_ = node_fingerprint();
   if (fingerprint_.empty()) return;
@@ -136,6 +137,8 @@ void HardwareCache::take_turn() const {
 void HardwareCache::store(const Hardware& hardware) const {
   if (!directory_) return;
   const std::string xml = save_hardware(hardware);
+  // To write past `ulimit -f` would kill the process.
+  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur < 2 * xml.size()) return;
   const Fd draft(openat(directory_.get(), draft_name,
                         O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                         S_IRUSR | S_IWUSR));
