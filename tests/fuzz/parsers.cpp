@@ -1,7 +1,8 @@
-// Feeds one input to every parser that we wrote. A parser may refuse it with an InputError;
-// anything else that goes wrong is a finding. scripts/fuzz drives this, and so does
-// tests/unit/fuzz_test.cpp.
+// Feeds an input to the parser that its first letter names: 'a' is the first in the list below.
+// A parser may refuse it with an InputError; anything else that goes wrong is a finding.
+// scripts/fuzz drives this, and so does tests/unit/fuzz_test.cpp.
 
+#include <array>
 #include <cstdint>
 #include <stdexcept>
 
@@ -103,14 +104,14 @@ void settings(const std::string& text) { SchedulerConfig::from_json(text); }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rankbind;
-  const std::string text(reinterpret_cast<const char*>(data), size);
-  for (const auto parse : {cpu_list, gpu_list, variables, pmi_messages, job_file, journal,
-                           check_lines, escaped_words, expected_file, rank_plan, settings}) {
-    try {
-      parse(text);
-    } catch (const InputError&) {
-      continue;
-    }
+  constexpr std::array parsers{cpu_list,      gpu_list,  variables,   pmi_messages,
+                               job_file,      journal,   check_lines, escaped_words,
+                               expected_file, rank_plan, settings};
+  if (size == 0) return 0;
+  try {
+    parsers[static_cast<std::uint8_t>(data[0] - 'a') % parsers.size()]({data + 1, data + size});
+  } catch (const InputError&) {
+    return 0;
   }
   return 0;
 }
