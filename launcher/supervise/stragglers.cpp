@@ -17,7 +17,15 @@ void StragglerWatch::start(Finder find, Clock::duration grace, std::function<voi
 void StragglerWatch::look() {
   auto left = find_();
   const auto now = Clock::now();
-  if (left != seen_ || std::ranges::any_of(left, &Descendant::busy)) last_active_ = now;
+  // One that is asleep whenever we look may still have run in between.
+  std::string run_times;
+  for (const Descendant& process : left) {
+    run_times +=
+        read_kernel_file("/proc/" + std::to_string(process.pid) + "/schedstat").value_or("");
+  }
+  if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||
+      std::ranges::any_of(left, &Descendant::busy))
+    last_active_ = now;
   seen_ = std::move(left);
   if (!seen_.empty() && now < std::min(deadline_, last_active_ + 250ms)) {
     return tick_.start(10ms, [this] { look(); });

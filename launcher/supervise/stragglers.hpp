@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "supervise/descendants.hpp"
@@ -28,6 +29,7 @@ class StragglerWatch {
   Clock::time_point deadline_;
   Clock::time_point last_active_;
   std::vector<Descendant> seen_;
+  std::string run_times_;
 };
 
 }  // namespace rankbind
