@@ -47,6 +47,7 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
   if (options.reserve) {
     find_program(options.command.front(), request.environment);  // A mistake should not wait first.
     leases = reserve_gpus(machine.topology, request, options.dry_run);
+    if (task) number_across_tasks(request, *task);
   }
   // With GPUs of its own, a task need not divide the node with the others.
   Plan result = task && !options.reserve

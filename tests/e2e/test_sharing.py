@@ -97,6 +97,12 @@ def test_reserve_waits_for_free_gpus_and_sigkill_frees_them(node):
             second.expect("has ", 2)
 
 
+def test_reserve_in_one_task_of_a_job_numbers_its_ranks_across_the_tasks(node):
+    node.env |= {"PALS_RANKID": "1", "PALS_LOCAL_RANKID": "0", "PMI_SIZE": "3"}
+    envs = [probe["env"] for probe in node.run("--reserve", "-n", 2, "probe").probes()]
+    assert [(env["RRUN_RANK"], env["RRUN_NRANKS"]) for env in envs] == [("2", "6"), ("3", "6")]
+
+
 def test_leases_hold_across_users(node, two_gpus):
     need(os.geteuid() == 0, "root, to become another user")
     directory = f"/tmp/rankbind-test-leases-{os.getpid()}"

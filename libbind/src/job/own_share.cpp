@@ -128,6 +128,12 @@ bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visi
          !mask_is_common(topology, member, request.environment);
 }
 
+int ranks_of(int tasks, int each) {
+  const auto ranks = static_cast<long long>(tasks) * each;
+  if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
+  return static_cast<int>(ranks);
+}
+
 }  // namespace
 
 std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
@@ -212,19 +218,17 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
   return own;
 }
 
+void number_across_tasks(Request& request, const Membership& task) {
+  request.first_rank = ranks_of(task.rank, request.ranks.value());
+  request.world_size = ranks_of(task.size.value_or(task.rank + 1), *request.ranks);
+}
+
 Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
                    const CpuSet& own_cpus) {
-  const int each = request.ranks.value();
-  const int tasks_here = task.local_size.value_or(task.local_rank + 1);
-  const auto scaled = [&](int tasks) {
-    const auto ranks = static_cast<long long>(tasks) * each;
-    if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
-    return static_cast<int>(ranks);
-  };
+  number_across_tasks(request, task);
   request.pool = launchers_pool(topology, task, request.environment, own_cpus).value_or(own_cpus);
-  request.first_rank = scaled(task.rank);
-  request.world_size = scaled(task.size.value_or(task.rank + 1));
-
+  const int each = *request.ranks;
+  const int tasks_here = task.local_size.value_or(task.local_rank + 1);
   const auto visible = visible_gpus(topology, request.environment).devices;
   if (tasks_here > 1 && !visible.empty() &&
       shown_own_gpus(topology, visible, task, request.environment)) {
@@ -232,8 +236,8 @@ Plan plan_for_task(const Topology& topology, Request request, const Membership& 
     request.pool = plan_own_share(topology, whole_task, task, own_cpus).plan.cpus;
     return plan(topology, request);
   }
-  const int first = scaled(task.local_rank);
-  request.ranks = scaled(tasks_here);
+  const int first = ranks_of(task.local_rank, each);
+  request.ranks = ranks_of(tasks_here, each);
   request.first_rank -= first;
   Plan node = plan(topology, request);
   node.ranks = {node.ranks.begin() + first, node.ranks.begin() + first + each};

@@ -24,6 +24,9 @@ std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership&
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus);
 
+/// Numbers the `request.ranks` ranks that one task of another launcher starts across all its tasks.
+void number_across_tasks(Request& request, const Membership& task);
+
 /// The plan for `request.ranks` ranks that one task of another launcher starts. They are numbered
 /// across all tasks, and the tasks on a node get disjoint shares. Pure.
 Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
