@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include "cli/messages.hpp"
 #include "commands/commands.hpp"
 #include "handover/escape.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

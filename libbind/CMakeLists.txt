@@ -5,9 +5,6 @@ target_include_directories(rankbind_objects PUBLIC include src)
 target_link_libraries(rankbind_objects
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE found::hwloc found::numa EXPAT::EXPAT)
-if(fmt_VERSION VERSION_GREATER_EQUAL 12)
-  target_compile_definitions(rankbind_objects PUBLIC FMT_DEPRECATED_HEAVY_CORE)  # fmt::format in core.h
-endif()
 
 # The program, the Python module and the tests link this, so they may use the headers in src/.
 add_library(rankbind_core STATIC)

@@ -144,43 +144,4 @@ void CommandLine::parse_options(std::span<const std::string> words) {
   }
 }
 
-int parse_count(std::string_view text, int least) {
-  const auto count = parse_integer(text);
-  if (!count || *count < least)
-    reject("{} is not a whole number of at least {}", quote(text), least);
-  return *count;
-}
-
-std::chrono::milliseconds parse_duration(std::string_view text) {
-  constexpr double longest = 1e12;  // 30 years: far from overflowing a clock.
-  text = trim(text);
-  double value = -1;
-  const char* end = text.data() + text.size();
-  const std::string_view unit(std::from_chars(text.data(), end, value).ptr, end);
-  const double scale = unit == "ms"                  ? 1
-                       : unit.empty() || unit == "s" ? 1e3
-                       : unit == "m"                 ? 6e4
-                       : unit == "h"                 ? 3.6e6
-                                                     : 0;
-  if (scale == 0 || !(value >= 0 && value * scale < longest)) {
-    reject("{} is not a time such as 30, 0.5, 10m or 2h", quote(text));
-  }
-  return std::chrono::ceil<std::chrono::milliseconds>(
-      std::chrono::duration<double, std::milli>(value * scale));
-}
-
-std::chrono::milliseconds parse_time_limit(std::string_view text) {
-  const auto limit = parse_duration(text);
-  if (limit.count() == 0) reject("the time must be above 0");
-  return limit;
-}
-
-Words parse_list(std::string_view text) {
-  const auto entries = split(text, ',');
-  if (entries.empty() || std::ranges::count(entries, "") > 0) {
-    reject("the list {} has an empty entry", quote(text));
-  }
-  return {entries.begin(), entries.end()};
-}
-
 }  // namespace rankbind

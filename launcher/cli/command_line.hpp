@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -8,9 +7,9 @@
 #include <string>
 #include <vector>
 
-namespace rankbind {
+#include "support/text.hpp"
 
-using Words = std::vector<std::string>;
+namespace rankbind {
 
 /// One command's options. This is the only face of CLI11, which is slow to compile.
 class CommandLine {
@@ -55,14 +54,5 @@ class CommandLine {
   std::unique_ptr<Parser> parser_;
   std::vector<Given> given_;
 };
-
-/// Readers of common values. They throw InputError.
-int parse_count(std::string_view text, int least = 1);
-/// Seconds, or a number with the unit ms, s, m or h.
-std::chrono::milliseconds parse_duration(std::string_view text);
-/// The same, but above 0.
-std::chrono::milliseconds parse_time_limit(std::string_view text);
-/// The entries of a comma-separated list, of which none may be empty.
-Words parse_list(std::string_view text);
 
 }  // namespace rankbind

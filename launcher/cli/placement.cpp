@@ -5,6 +5,7 @@
 #include "binding/apply.hpp"
 #include "binding/validate.hpp"
 #include "cli/messages.hpp"
+#include "cli/values.hpp"
 #include "plan/option_names.hpp"
 #include "support/environment.hpp"
 #include "topology/hardware.hpp"
@@ -40,7 +41,7 @@ std::optional<Check> memory_obstacle(std::span<const RankPlan> ranks) {
 Placement::Placement() {
   skip_hwloc_plugins();
   request.environment = current_environment();
-  topology_file = lookup(request.environment, topology_variable).value_or("");
+  topology_file = value_of(request.environment, topology_variable);
 }
 
 void Placement::add_machine_options(CommandLine& line) {

@@ -1,16 +1,12 @@
 #include "cli/plan_text.hpp"
 
-#include <fmt/core.h>
-
-#include <map>
-
 #include "cli/table.hpp"
+#include "plan/rank_groups.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
 namespace {
-
-using Words = std::vector<std::string>;
 
 /// "LABEL value" for each value that is not empty.
 Words labelled(std::initializer_list<std::pair<const char*, std::string>> fields) {
@@ -19,23 +15,6 @@ Words labelled(std::initializer_list<std::pair<const char*, std::string>> fields
     if (!value.empty()) parts.push_back(fmt::format("{} {}", label, value));
   }
   return parts;
-}
-
-/// The ranks' reasons, with ranks that have the same ones on one line.
-Words rank_reasons(const Plan& plan) {
-  Words texts;
-  std::map<std::string, IdSet> ranks_with;
-  for (const RankPlan& rank : plan.ranks) {
-    const std::string text = join(rank.reasons, "; ");
-    if (text.empty()) continue;
-    if (!ranks_with.contains(text)) texts.push_back(text);
-    ranks_with[text].insert(rank.local_rank);
-  }
-  for (auto& text : texts) {
-    const IdSet& ranks = ranks_with[text];
-    text = fmt::format("rank{} {}: {}", ranks.size() == 1 ? "" : "s", ranks.str(), text);
-  }
-  return texts;
 }
 
 }  // namespace
@@ -62,8 +41,10 @@ std::string plan_text(const Plan& plan) {
                     rank.numa_nodes.str(), join(rank.nics)});
   }
   std::string text = format_table(std::move(rows)) + "\nWhy:\n";
-  for (const auto& reasons : {plan.reasons, rank_reasons(plan)}) {
-    for (const auto& reason : reasons) text += fmt::format("  {}\n", printable(reason));
+  for (const auto& reason : plan.reasons) text += fmt::format("  {}\n", printable(reason));
+  const auto reasons_of = [](const RankPlan& rank) { return Words{join(rank.reasons, "; ")}; };
+  for (const RankGroup& group : group_ranks(plan, reasons_of)) {
+    text += fmt::format("  {}: {}\n", group.who(), printable(group.text));
   }
   const Words idle = labelled({{"CPUs", plan.idle.cpus.str()},
                                {"GPUs", IdSet(plan.idle.gpus).str()},

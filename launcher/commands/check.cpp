@@ -1,8 +1,9 @@
 #include <algorithm>
 
-#include "audit/audit_text.hpp"
-#include "audit/sources.hpp"
+#include "check/audit_text.hpp"
+#include "check/sources.hpp"
 #include "cli/messages.hpp"
+#include "cli/values.hpp"
 #include "commands/commands.hpp"
 #include "job/slurm.hpp"
 #include "run/program.hpp"

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include "cli/table.hpp"
 #include "commands/commands.hpp"
 #include "rankbind/gpus.hpp"
+#include "support/format.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
@@ -54,7 +54,6 @@ std::string inventory_json(const std::vector<GpuStatus>& gpus) {
 
 std::string inventory_text(const std::vector<GpuStatus>& gpus) {
   if (gpus.empty()) return "No GPU is visible.\n";
-  const auto gibibytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
   std::vector<Words> rows{
       {"GPU", "MODEL", "PCI", "FREE/GiB", "BUSY", "SLOTS", "HEALTH", "HELD BY", "UUID"}};
   for (const GpuStatus& gpu : gpus) {

@@ -5,9 +5,9 @@
 #include "commands/commands.hpp"
 #include "export/export.hpp"
 #include "picture/output.hpp"
-#include "plan/option_names.hpp"
 #include "plan/plan_json.hpp"
 #include "plan/rank_environment.hpp"
+#include "support/choices.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,11 +1,10 @@
 #include "queue/queue.hpp"
 
-#include <charconv>
-
+#include "cli/values.hpp"
 #include "commands/commands.hpp"
-#include "plan/option_names.hpp"
 #include "queue/job_command.hpp"
 #include "share/device_chooser.hpp"
+#include "support/choices.hpp"
 
 namespace rankbind {
 namespace {
@@ -13,20 +12,6 @@ namespace {
 constexpr const char* summary =
     "Run independent jobs, each bound like a rank, and keep every GPU busy until they are done.\n"
     "FILE has a shell command on each line; '-' reads them from stdin as they come.";
-
-/// "8G", "512MiB", or a number of MiB as nvidia-smi shows them.
-std::uint64_t parse_size(const std::string& text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const std::string unit = lower_case(trim({std::from_chars(text.data(), end, value).ptr, end}));
-  const auto is = [&](const std::string& letter) {
-    return unit == letter || unit == letter + "b" || unit == letter + "ib";
-  };
-  const double scale = unit.empty() || is("m") ? 0x1p20 : is("g") ? 0x1p30 : 0;
-  if (!(value * scale >= 1 && value * scale < 0x1p60))
-    reject("{} is not a size such as 512M or 8G", quote(text));
-  return static_cast<std::uint64_t>(value * scale);
-}
 
 void add_job_options(CommandLine& line, QueueOptions& options) {
   line.section("Jobs");

@@ -1,7 +1,8 @@
 #include "run/run.hpp"
 
+#include "cli/values.hpp"
 #include "commands/commands.hpp"
-#include "plan/option_names.hpp"
+#include "support/choices.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"

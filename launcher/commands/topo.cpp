@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "cli/messages.hpp"
 #include "cli/placement.hpp"
@@ -6,6 +5,7 @@
 #include "commands/commands.hpp"
 #include "picture/output.hpp"
 #include "plan/shares.hpp"
+#include "support/format.hpp"
 #include "support/json.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
@@ -97,9 +97,8 @@ std::string topology_text(const View& view) {
 
   std::vector<Words> nodes{{"NUMA", "CPUS", "MEMORY"}};
   for (const NumaNode& node : topology.numa_nodes) {
-    const double gibibytes = static_cast<double>(node.bytes) / (1 << 30);
     nodes.push_back({std::to_string(node.id), node.cpus.str(),
-                     node.bytes > 0 ? fmt::format("{:.1f} GiB", gibibytes) : ""});
+                     node.bytes > 0 ? fmt::format("{:.1f} GiB", gibibytes(node.bytes)) : ""});
   }
   std::vector<Words> gpus{{"GPU", "PCI", "STATE", "CPUS", "NUMA", "NICS", "MODEL"}};
   for (const Gpu& gpu : topology.gpus) {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "cli/command_line.hpp"
 #include "rankbind/plan.hpp"
+#include "support/text.hpp"
 
 // A plan, in forms that work where rankbind is not installed. Pure.
 namespace rankbind {

@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 
 #include "export/export.hpp"
 #include "plan/gpu_mask.hpp"
 #include "plan/rank_environment.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/queries.hpp"
 #include "topology/vendors.hpp"

@@ -1,9 +1,9 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "export/export.hpp"
 #include "plan/gpu_mask.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 #include "topology/queries.hpp"

@@ -62,7 +62,7 @@ bool site_has_chosen(MpiFamily family, const Environment& environment) {
 /// tasks.
 void fit_to_cpus(Words& words, int each, const Environment& environment) {
   constexpr std::string_view name = "SLURM_JOB_CPUS_PER_NODE";
-  const auto counts = slurm::expand_counts(name, lookup(environment, name).value_or(""));
+  const auto counts = slurm::expand_counts(name, value_of(environment, name));
   if (counts.empty()) return;
   const int cpus = std::ranges::min(counts);
   if (each > cpus) words.emplace_back("--overcommit");
@@ -86,7 +86,7 @@ Words task_count(const RunOptions& options, const Environment& environment,
   }
   // sbatch --ntasks-per-node=1 usually means "one launcher for each node", not one rank.
   const auto number = [&](const char* name) {
-    const std::string text = lookup(environment, name).value_or("");
+    const std::string text = value_of(environment, name);
     return parse_integer(text.substr(text.rfind(':') + 1)).value_or(0);  // "a100:4"
   };
   if (number("SLURM_NTASKS") > nodes) return {};

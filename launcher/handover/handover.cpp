@@ -23,10 +23,6 @@ bool allocation_is_elsewhere(const Environment& environment) {
   return nodes > 1 || (nodes == 1 && !environment.contains("SLURMD_NODENAME"));
 }
 
-bool uses_mpirun(const RunOptions& options) {
-  return options.mpi == MpiMode::mpirun || !options.hosts.empty();
-}
-
 bool names_this_host(const Host& host) {
   const auto short_name = [](const std::string& name) { return name.substr(0, name.find('.')); };
   return host.name == "localhost" || short_name(host.name) == short_name(host_name());
@@ -50,18 +46,35 @@ Hosts hosts_with_ranks(const RunOptions& options) {
   return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(options));
 }
 
-}  // namespace
-
-bool is_this_host(const Hosts& hosts) { return hosts.size() == 1 && names_this_host(hosts[0]); }
-
-bool needs_handover(const RunOptions& options, bool is_rank) {
-  if (options.is_probe) return false;
-  if (uses_mpirun(options)) return options.mpi == MpiMode::mpirun || !is_this_host(options.hosts);
-  const Environment& environment = options.placement.request.environment;
-  return !is_rank && !slurm::is_task(environment) && allocation_is_elsewhere(environment);
+/// Every rank needs the same rendezvous, and only this side of mpirun knows rank 0's host.
+Words torch_options(const Hosts& hosts, Environment environment) {
+  const std::string first = hosts[0].name.substr(hosts[0].name.find('@') + 1);
+  environment.emplace("MASTER_ADDR",
+                      first == "localhost" && hosts.size() > 1 ? host_name() : first);
+  // The port is free here, which is all that can be known.
+  environment.emplace("MASTER_PORT", std::to_string(free_port()));
+  return {"--set-env", "MASTER_ADDR=" + environment["MASTER_ADDR"],  //
+          "--set-env", "MASTER_PORT=" + environment["MASTER_PORT"]};
 }
 
-int hand_over(const RunOptions& options) {
+}  // namespace
+
+Starter choose_starter(const RunOptions& options, bool is_rank) {
+  const Hosts& hosts = options.hosts;
+  const Environment& environment = options.placement.request.environment;
+  if (options.is_probe) return Starter::rankbind;
+  const bool other_hosts = hosts.size() > 1 || (hosts.size() == 1 && !names_this_host(hosts[0]));
+  if (other_hosts || options.mpi == MpiMode::mpirun) return Starter::mpirun;
+  if (is_rank) return Starter::rankbind;
+  if (hosts.empty() && !slurm::is_task(environment) && allocation_is_elsewhere(environment)) {
+    return Starter::srun;
+  }
+  const bool unserved = !PmixServer::is_built() && options.mpi == MpiMode::automatic &&
+                        linked_mpi(options.command, environment) == MpiFamily::open_mpi;
+  return unserved ? Starter::mpirun : Starter::rankbind;
+}
+
+int hand_over(const RunOptions& options, Starter starter) {
   const Environment environment = current_environment();
   const MpiFamily linked = linked_mpi(options.command, options.placement.request.environment);
   const MpiFamily family = options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
@@ -69,19 +82,13 @@ int hand_over(const RunOptions& options) {
                                                          : linked;
   Words for_ranks = options.for_ranks;
   Engine engine;
-  if (uses_mpirun(options)) {
+  if (starter == Starter::mpirun) {
     if (options.supervision.keep_going) reject("--keep-going does not work through mpirun");
     const Hosts hosts = hosts_with_ranks(options);
     engine = mpirun_engine(hosts, family, environment);
     if (options.torch) {
-      // The port is free here, which is all that can be known.
-      Environment master = options.placement.request.environment;
-      const std::string first = hosts[0].name.substr(hosts[0].name.find('@') + 1);
-      master.emplace("MASTER_ADDR", first == "localhost" && hosts.size() > 1 ? host_name() : first);
-      master.emplace("MASTER_PORT", std::to_string(free_port()));
-      for (const std::string name : {"MASTER_ADDR", "MASTER_PORT"}) {
-        for_ranks.insert(for_ranks.end(), {"--set-env", name + "=" + master[name]});
-      }
+      const Words rendezvous = torch_options(hosts, options.placement.request.environment);
+      for_ranks.insert(for_ranks.end(), rendezvous.begin(), rendezvous.end());
     }
   } else {
     engine = srun_engine(options, family, environment, [&] { return ranks_per_node(options); });

@@ -4,13 +4,12 @@
 
 namespace rankbind {
 
-/// Whether the list names only this host, so that no engine is needed.
-bool is_this_host(const Hosts& hosts);
+enum class Starter { rankbind, mpirun, srun };
 
-/// Whether the ranks belong on other nodes, or the user asked for mpirun.
-bool needs_handover(const RunOptions& options, bool is_rank);
+/// Another launcher starts the ranks if they belong on other nodes, or need its server.
+Starter choose_starter(const RunOptions& options, bool is_rank);
 
 /// Becomes mpirun or srun, with rankbind wrapping each rank. With --dry-run, prints the command.
-int hand_over(const RunOptions& options);
+int hand_over(const RunOptions& options, Starter starter);
 
 }  // namespace rankbind

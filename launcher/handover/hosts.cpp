@@ -4,7 +4,7 @@
 #include <cctype>
 #include <sstream>
 
-#include "cli/command_line.hpp"
+#include "cli/values.hpp"
 #include "rankbind/plan.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"

@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 
 #include <map>
 
 #include "picture/picture.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 #include "topology/vendors.hpp"
@@ -21,11 +21,10 @@ std::string ascii(std::string_view name) {
 }
 
 std::string node_title(const NumaNode& node, const CpuSet& cpus) {
-  const double gibibytes = static_cast<double>(node.bytes) / (1 << 30);
-  return fmt::format(
-      "NUMA {}{}, CPUs {}", node.id,
-      node.bytes > 0 ? fmt::format(", {:.{}f} GiB", gibibytes, gibibytes < 10 ? 1 : 0) : "",
-      cpus.str());
+  const double size = gibibytes(node.bytes);
+  return fmt::format("NUMA {}{}, CPUs {}", node.id,
+                     node.bytes > 0 ? fmt::format(", {:.{}f} GiB", size, size < 10 ? 1 : 0) : "",
+                     cpus.str());
 }
 
 struct PlacedDevice {

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 
 #include "picture/palette.hpp"
 #include "picture/picture.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

@@ -19,10 +19,7 @@ void add_svg_option(CommandLine& line, std::string& path) {
 void save_svg(const Picture& picture, const std::string& path) {
   const std::string svg = draw_svg(picture);
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), svg)) {
-    const int number = errno;
-    reject("cannot write {}: {}", quote(path), error_text(number));
-  }
+  if (!file || !write_all(file.get(), svg)) reject_errno("cannot write {}", quote(path));
 }
 
 std::string for_stdout(const Picture& picture) {
@@ -31,7 +28,7 @@ std::string for_stdout(const Picture& picture) {
   winsize size{};
   const bool terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
   const Environment environment = current_environment();
-  const bool coloured = terminal && lookup(environment, "NO_COLOR").value_or("").empty() &&
+  const bool coloured = terminal && value_of(environment, "NO_COLOR").empty() &&
                         lookup(environment, "TERM") != "dumb";
   const int width = size.ws_col > 0 ? std::clamp<int>(size.ws_col, narrowest, widest) : widest;
   return draw_text(picture, width, coloured);

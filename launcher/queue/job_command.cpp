@@ -1,12 +1,11 @@
 #include "queue/job_command.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 
 #include "run/program.hpp"
 #include "support/errors.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

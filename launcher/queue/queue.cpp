@@ -1,24 +1,16 @@
 #include "queue/queue.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <deque>
 #include <list>
 
-#include "binding/apply.hpp"
+#include "binding/kernel.hpp"
 #include "cli/messages.hpp"
-#include "cli/plan_text.hpp"
 #include "job/launchers.hpp"
-#include "plan/rank_environment.hpp"
-#include "queue/job_command.hpp"
-#include "queue/job_lines.hpp"
+#include "queue/attempt.hpp"
 #include "queue/progress.hpp"
-#include "supervise/stragglers.hpp"
-#include "supervise/supervisor.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
-#include "support/text.hpp"
 #include "wireup/tripwires.hpp"
 
 namespace rankbind {
@@ -35,7 +27,9 @@ class QueueRun {
         seating_(options.placement.discover().topology, options.placement.request, options.seating),
         supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
         progress_(seating_, lines.total()),
-        environment_(options.placement.environment_for_programs()) {
+        environment_(options.placement.environment_for_programs()),
+        backlog_(lines, options.command_template, options.use_journal ? &ledger_ : nullptr,
+                 [this] { progress_.skipped(); }) {
     check_seats();
     open_records();
     forget_outer_servers(environment_);
@@ -46,7 +40,7 @@ class QueueRun {
     if (progress_.on_terminal()) redraw();
     for (;;) {
       guarded([this] { start_jobs(); });
-      if (running_.empty() && (draining() || (waiting_.empty() && lines_.finished()))) break;
+      if (running_.empty() && (draining() || backlog_.exhausted())) break;
       loop_.turn();
     }
     supervisor_.end_all({SIGTERM}, options_.grace);
@@ -54,38 +48,12 @@ class QueueRun {
     redraw_.stop();
     if (journal_) guarded([this] { journal_->sync(); });
     if (supervisor_.abandoned()) return exit_status::of_signal(SIGKILL);
-    progress_.close(waiting_.empty() && lines_.finished() && !stopping_);
+    progress_.close(backlog_.exhausted() && !stopping_);
     return status_.value_or(progress_.any_failed() ? exit_status::check_failed : 0);
   }
 
  private:
-  struct Job {
-    JobCommand command;
-    JobRecord record;
-  };
-  struct Running {
-    Running(EventLoop& loop, Job what, Place where)
-        : job(std::move(what)), place(std::move(where)), timer(loop), stragglers(loop) {}
-
-    [[nodiscard]] std::vector<Descendant> processes() const {
-      return find_marked_descendants(pid, fmt::format("{}={}", job_variable, job.record.number));
-    }
-    void signal(int number) const {
-      killpg(pid, number);
-      for (const Descendant& process : processes()) {
-        if (process.group != pid) kill(process.pid, number);
-      }
-    }
-
-    Job job;
-    Place place;
-    Clock::time_point start = Clock::now();
-    pid_t pid = 0;
-    bool timed_out = false;
-    Timer timer;
-    StragglerWatch stragglers;
-  };
-  using Handle = std::list<Running>::iterator;
+  using Handle = std::list<Attempt>::iterator;
 
   void check_seats() {
     const auto plans = seating_.all_plans();
@@ -109,10 +77,7 @@ class QueueRun {
       warn({fmt::format("the journal has {}, so a job that ended then runs again",
                         count_of(journal_->damaged_lines(), "torn or damaged line"))});
     }
-    std::error_code error;
-    std::filesystem::create_directories(options_.log_directory, error);
-    if (error)
-      reject("cannot make directory {}: {}", quote(options_.log_directory), error.message());
+    make_directories(options_.log_directory);
   }
 
   /// A failure of ours stops new jobs. Those that are running have cost too much to throw away.
@@ -128,27 +93,11 @@ class QueueRun {
 
   [[nodiscard]] bool draining() const { return status_ || supervisor_.abandoned(); }
 
-  /// Reads ahead by one job only, so that memory does not grow with the file.
   bool have_job() {
     loop_.forget(lines_.descriptor());
-    while (waiting_.empty()) {
-      auto line = lines_.next();
-      if (!line) {
-        if (!lines_.finished()) loop_.on_readable(lines_.descriptor(), [] {});
-        return false;
-      }
-      Job job{{options_.command_template, std::move(*line)}, {++jobs_read_}};
-      JobRecord& record = job.record;
-      record.command = job.command.text();
-      if (journal_) record.occurrence = ledger_.count(record.command);
-      if (ledger_.succeeded(record.command, record.occurrence)) {
-        progress_.skipped();
-      } else {
-        record.number = ledger_.assign_number(record.number, lines_.total().value_or(0));
-        waiting_.push_back(std::move(job));
-      }
-    }
-    return true;
+    if (backlog_.has_job()) return true;
+    if (!lines_.finished()) loop_.on_readable(lines_.descriptor(), [] {});
+    return false;
   }
 
   void start_jobs() {
@@ -159,10 +108,8 @@ class QueueRun {
         if (seating_.blocked_by_others()) wait_for_others();
         return;
       }
-      const auto job =
-          running_.emplace(running_.end(), loop_, std::move(waiting_.front()), std::move(*place));
-      waiting_.pop_front();
-      start(job);
+      start(running_.emplace(running_.end(), loop_, supervisor_, options_, backlog_.take(),
+                             std::move(*place)));
     }
     if (draining()) loop_.forget(lines_.descriptor());
     seating_.leave_line();
@@ -176,79 +123,32 @@ class QueueRun {
     }
   }
 
-  void start(Handle running) {
-    JobRecord& record = running->job.record;
-    record.start = std::chrono::system_clock::now();
-    record.gpus.clear();
-    for (const auto& gpu : running->place.plan->gpus) record.gpus.push_back(gpu.id);
-    // The hash keeps two jobs' logs apart when lines move between runs.
-    record.log = fmt::format("{}/{}-{:08x}.log", options_.log_directory, record.number,
-                             static_cast<std::uint32_t>(std::hash<std::string>()(record.command)));
+  void start(Handle attempt) {
+    const auto on_end = [this, attempt](const Attempt::Outcome& outcome) {
+      record_end(*attempt, outcome);
+      retire(attempt);
+    };
     try {
-      spawn_job(running);
+      attempt->start(environment_, on_end);
     } catch (const Error& error) {
       const int status = status_for(error);
       if (status == exit_status::not_found || status == exit_status::not_executable) {
-        record_end(*running, status, error.what());
-        return retire(running);
+        return on_end({status, error.what()});
       }
-      waiting_.push_front(std::move(running->job));
-      retire(running);
+      backlog_.put_back(std::move(attempt->job));
+      retire(attempt);
       throw;
     }
-    if (!options_.timeout) return;
-    running->timer.start(*options_.timeout, [this, running] {
-      running->timed_out = true;
-      running->signal(SIGTERM);
-      running->timer.start(options_.grace, [running] { running->signal(SIGKILL); });
-    });
   }
 
-  void spawn_job(Handle running) {
-    const RankPlan& plan = *running->place.plan;
-    const JobRecord& record = running->job.record;
-    const Fd log(open(record.log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    if (!log) throw_errno("cannot write {}", quote(record.log));
-    Child child{.environment = environment_of(plan, environment_),
-                .descriptors = {{no_input_.get(), STDIN_FILENO},
-                                {log.get(), STDOUT_FILENO},
-                                {log.get(), STDERR_FILENO}}};
-    running->job.command.fill(child, gpu_ids(plan), record.number);
-
-    const SavedBinding ours;
-    bind_thread(plan);
-    running->pid = supervisor_.start(std::move(child), false,
-                                     [this, running](Ending ending) { on_exit(running, ending); });
-  }
-
-  void on_exit(Handle running, Ending ending) {
-    running->timer.stop();
-    // A job that we told to stop has not done its work, whatever status it chooses.
-    const std::string failure = running->timed_out     ? "timed out"
-                                : stopping_            ? "was stopped"
-                                : ending.status() != 0 ? ending.describe()
-                                                       : "";
-    const int status = running->timed_out ? exit_status::timed_out : ending.status();
-    const auto finish = [this, running, status, failure](bool any_left) {
-      // What it left behind must not keep the GPU from the next job.
-      if (any_left) running->signal(SIGKILL);
-      if (any_left && failure.empty()) {
-        progress_.say(fmt::format("job {} left processes running, which were killed",
-                                  running->job.record.number));
-      }
-      record_end(*running, status, failure);
-      retire(running);
-    };
-    // Whatever it left has become our child.
-    if (count_children() == supervisor_.children()) return finish(false);
-    const auto grace = running->timed_out ? 0ms : options_.grace;
-    running->stragglers.start([running] { return running->processes(); }, grace, finish);
-  }
-
-  void record_end(Running& running, int status, const std::string& failure) {
-    JobRecord& record = running.job.record;
+  void record_end(Attempt& attempt, const Attempt::Outcome& outcome) {
+    const std::string& failure = outcome.failure;
+    JobRecord& record = attempt.job.record;
+    if (outcome.left_processes && failure.empty()) {
+      progress_.say(fmt::format("job {} left processes running, which were killed", record.number));
+    }
     record.end = std::chrono::system_clock::now();
-    record.status = status;
+    record.status = outcome.status;
     record.failure = failure;
     if (journal_) {
       guarded([&] { journal_->append(record); });
@@ -263,15 +163,15 @@ class QueueRun {
     }
     if (again) {
       ++record.attempt;
-      return waiting_.push_front(std::move(running.job));
+      return backlog_.put_back(std::move(attempt.job));
     }
-    progress_.finished(record, Clock::now() - running.start);
+    progress_.finished(record, attempt.elapsed());
     if (!failure.empty() && options_.halt && !status_) status_ = exit_status::check_failed;
   }
 
-  void retire(Handle running) {
-    seating_.give_back(running->place, Clock::now() - running->start);
-    running_.erase(running);
+  void retire(Handle attempt) {
+    seating_.give_back(attempt->place, attempt->elapsed());
+    running_.erase(attempt);
   }
 
   void on_signal(RelayedSignal signal) {
@@ -282,6 +182,7 @@ class QueueRun {
       return progress_.say(fmt::format("finishing {}; Ctrl-C again stops them",
                                        count_of(length(running_), "running job")));
     }
+    std::ranges::for_each(running_, &Attempt::note_stop);
     if (std::exchange(stopping_, true) && signal.number == SIGINT) return supervisor_.kill_all();
     supervisor_.end_all({SIGTERM}, options_.grace);
   }
@@ -289,8 +190,8 @@ class QueueRun {
   void redraw() {
     std::vector<Progress::Running> jobs;
     jobs.reserve(running_.size());
-    for (const Running& one : running_)
-      jobs.push_back({&one.job.record, &one.place, Clock::now() - one.start});
+    for (const Attempt& one : running_)
+      jobs.push_back({&one.job.record, &one.place, one.elapsed()});
     // In the background, the display would write over whatever the user is doing.
     if (supervisor_.in_foreground(STDERR_FILENO)) progress_.draw(jobs);
     redraw_.start(250ms, [this] { redraw(); });
@@ -305,13 +206,12 @@ class QueueRun {
   Environment environment_;
   Ledger ledger_;
   std::optional<Journal> journal_;
-  const Fd no_input_{open("/dev/null", O_RDONLY | O_CLOEXEC)};
-  std::deque<Job> waiting_;
-  std::list<Running> running_;
+  Backlog backlog_;
+  std::list<Attempt> running_;
   Timer poll_{loop_};
   Timer sync_{loop_};
   Timer redraw_{loop_};
-  std::int64_t jobs_read_ = 0;
+
   /// Once it is set, no more jobs start.
   std::optional<int> status_;
   bool interrupted_ = false;

@@ -8,6 +8,7 @@
 #include "share/device_chooser.hpp"
 #include "share/gpu_pool.hpp"
 #include "supervise/event_loop.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 
@@ -79,7 +80,7 @@ class Seating {
   int gpus_per_job_;
   int seats_ = 1;
   /// The GPUs among which the cores are divided.
-  std::vector<const Gpu*> busy_gpus_;
+  Gpus busy_gpus_;
   std::vector<GpuLock> locks_;
   std::vector<DeviceState> states_;
   std::optional<DeviceChooser> chooser_;

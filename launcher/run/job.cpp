@@ -64,14 +64,13 @@ class JobRun {
  private:
   void start_ranks() {
     constexpr int batch = 16;
-    const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));
     for (int next = 0; next < length(job_.ranks) && !ending_ && !supervisor_.abandoned();) {
       try {
         // A rank inherits its binding from this thread, so it is bound before its first
         // instruction.
         const SavedBinding ours;
         do {
-          start_rank(job_.ranks[next], no_input);
+          start_rank(job_.ranks[next]);
         } while (++next < length(job_.ranks) && next % batch != 0);
       } catch (const Failure& error) {
         end(error.status(), error.what());
@@ -83,11 +82,11 @@ class JobRun {
     }
   }
 
-  void start_rank(const RankPlan& rank, const Fd& no_input) {
+  void start_rank(const RankPlan& rank) {
     Child child = job_.program;
     child.environment = environment_of(rank, std::move(child.environment));
     child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
-    if (!has_input(rank)) child.descriptors.push_back({no_input.get(), STDIN_FILENO});
+    if (!has_input(rank)) child.descriptors.push_back({supervisor_.no_input(), STDIN_FILENO});
     const auto output_ends = output_.connect(child, rank.rank);
     const Fd wire_end = wire_up_.connect(child, index_of(rank));
     bind_thread(rank);

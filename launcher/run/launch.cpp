@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "binding/kernel.hpp"
 #include "cli/messages.hpp"
@@ -7,6 +6,7 @@
 #include "run/program.hpp"
 #include "run/reserve.hpp"
 #include "run/run.hpp"
+#include "support/format.hpp"
 #include "wireup/mpi_library.hpp"
 #include "wireup/tripwires.hpp"
 

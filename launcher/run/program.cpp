@@ -1,6 +1,5 @@
 #include "run/program.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -8,6 +7,7 @@
 #include "cli/messages.hpp"
 #include "support/environment.hpp"
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {

@@ -16,11 +16,6 @@
 namespace rankbind {
 namespace {
 
-struct Channel {
-  Fd ours;
-  Fd theirs;
-};
-
 bool same_file(int one, int other) {
   struct stat first {};
   struct stat second {};
@@ -29,33 +24,31 @@ bool same_file(int one, int other) {
 }
 
 /// A terminal of the same size as `model` that passes bytes unchanged, if one can be had.
-std::optional<Channel> open_terminal(int model) {
+std::optional<Pipe> open_terminal(int model) {
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-  Channel channel{Fd(posix_openpt(flags)), {}};
+  Pipe channel{Fd(posix_openpt(flags)), {}};
   std::array<char, 64> name{};
-  if (!channel.ours || unlockpt(channel.ours.get()) != 0 ||
-      ptsname_r(channel.ours.get(), name.data(), name.size()) != 0) {
+  if (!channel.read_end || unlockpt(channel.read_end.get()) != 0 ||
+      ptsname_r(channel.read_end.get(), name.data(), name.size()) != 0) {
     return std::nullopt;
   }
-  channel.theirs.reset(open(name.data(), flags));
+  channel.write_end.reset(open(name.data(), flags));
   termios modes{};
-  if (!channel.theirs || tcgetattr(channel.theirs.get(), &modes) != 0) return std::nullopt;
+  if (!channel.write_end || tcgetattr(channel.write_end.get(), &modes) != 0) return std::nullopt;
   modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);
-  tcsetattr(channel.theirs.get(), TCSANOW, &modes);
+  tcsetattr(channel.write_end.get(), TCSANOW, &modes);
   if (winsize size{}; ioctl(model, TIOCGWINSZ, &size) == 0)
-    ioctl(channel.ours.get(), TIOCSWINSZ, &size);
+    ioctl(channel.read_end.get(), TIOCSWINSZ, &size);
   return channel;
 }
 
 // On a pipe, programs hold their output back and drop their colours and progress bars.
-Channel open_channel(int destination, int ranks) {
+Pipe open_channel(int destination, int ranks) {
   constexpr int most_terminals = 256;  // The whole node has 4,096 by default.
   if (ranks <= most_terminals && isatty(destination) != 0) {
     if (auto terminal = open_terminal(destination)) return std::move(*terminal);
   }
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
-  return {Fd(ends[0]), Fd(ends[1])};
+  return make_pipe();
 }
 
 }  // namespace
@@ -68,10 +61,7 @@ RankOutput::RankOutput(EventLoop& loop, OutputOptions options, int ranks, ErrorH
   if (!same_file(STDOUT_FILENO, STDERR_FILENO)) {
     err_.emplace(loop, STDERR_FILENO, [this](int error) { on_error_("stderr", error); });
   }
-  std::error_code error;
-  if (!options_.directory.empty()) std::filesystem::create_directories(options_.directory, error);
-  if (error)
-    reject("cannot make directory {}: {}", quote(options_.directory.native()), error.message());
+  if (!options_.directory.empty()) make_directories(options_.directory);
 }
 
 std::function<void(std::string_view)> RankOutput::open_log(int rank) const {

@@ -5,7 +5,6 @@
 #include "handover/handover.hpp"
 #include "run/program.hpp"
 #include "support/errors.hpp"
-#include "wireup/mpi_library.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
@@ -39,19 +38,15 @@ int run(RunOptions options) {
     }
     member->local_size = options.local_size;
   }
-  if (!PmixServer::is_built() && options.mpi == MpiMode::automatic && !member &&
-      !needs_handover(options, false) &&
-      linked_mpi(options.command, request.environment) == MpiFamily::open_mpi) {
-    options.mpi = MpiMode::mpirun;
-  }
-  const bool elsewhere = needs_handover(options, member.has_value());
+  const Starter starter = choose_starter(options, member.has_value());
+  const bool elsewhere = starter != Starter::rankbind;
   if (options.reserve && member && member->kind == LauncherKind::rankbind) {
     reject("--reserve would wait for ever: an outer rankbind has given this process its GPUs");
   }
   if (options.reserve && (elsewhere || (member && !request.ranks))) {
     reject("--reserve is for ranks that rankbind starts on this node, not for another launcher's");
   }
-  if (elsewhere) return hand_over(options);
+  if (elsewhere) return hand_over(options, starter);
   if (!options.hosts.empty() && options.hosts[0].ranks) {
     request.ranks = spread_ranks(options.hosts, request.ranks, 0)[0].ranks;
   }

@@ -17,12 +17,11 @@ namespace rankbind {
 
 std::vector<Descendant> find_descendants() {
   std::map<pid_t, std::vector<Descendant>> children_of;
-  for (const auto& name : list_directory("/proc")) {
-    const auto pid = parse_integer<pid_t>(name);
-    const auto status = pid ? process_status(*pid) : std::nullopt;
+  for (const pid_t pid : list_numbers("/proc")) {
+    const auto status = process_status(pid);
     if (!status) continue;
     const bool busy = status->state == 'R' || status->state == 'D';
-    children_of[status->parent].push_back({*pid, status->group, busy});
+    children_of[status->parent].push_back({pid, status->group, busy});
   }
   std::vector<Descendant> found = std::move(children_of[getpid()]);
   for (std::size_t next = 0; next < found.size(); ++next) {

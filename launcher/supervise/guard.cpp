@@ -1,11 +1,9 @@
 #include "supervise/guard.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -111,10 +109,8 @@ int run_guarded(bool needs_scratch, const std::function<int(Guard)>& supervise) 
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
-  Fd relay(ends[1]);
-  Guard guard{Fd(ends[0]), getpgrp(), needs_scratch ? make_scratch() : ""};
+  auto [relayed, relay] = make_pipe();
+  Guard guard{std::move(relayed), getpgrp(), needs_scratch ? make_scratch() : ""};
   const pid_t supervisor = fork();
   if (supervisor < 0) {
     const int error = errno;

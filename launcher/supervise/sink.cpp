@@ -1,7 +1,6 @@
 #include "supervise/sink.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +8,8 @@
 
 #include <cerrno>
 #include <climits>
+
+#include "support/format.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,5 +1,6 @@
 #include "supervise/supervisor.hpp"
 
+#include <fcntl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +32,8 @@ std::string Ending::describe() const {
 
 Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedSignal)> on_signal)
     : loop_(loop), guard_(std::move(guard)), on_signal_(std::move(on_signal)) {
+  no_input_.reset(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!no_input_) throw_errno("cannot open /dev/null");
   const sigset_t signals = job_signals();
   signals_.reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals_) throw_errno("cannot watch for signals");

@@ -52,6 +52,8 @@ class Supervisor {
   [[nodiscard]] bool in_foreground(int terminal) const;
   [[nodiscard]] bool killing() const { return killing_; }
   [[nodiscard]] const std::string& scratch() const { return guard_.scratch; }
+  /// A descriptor for the stdin of a child that is to have none.
+  [[nodiscard]] int no_input() const { return no_input_.get(); }
 
  private:
   struct Tracked {
@@ -71,6 +73,7 @@ class Supervisor {
   Guard guard_;
   std::function<void(RelayedSignal)> on_signal_;
   Fd signals_;
+  Fd no_input_;
   rlimit descriptor_limit_{};
   std::unordered_map<pid_t, Tracked> children_;
   Timer kill_timer_{loop_};

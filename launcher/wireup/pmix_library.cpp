@@ -1,8 +1,10 @@
 #include "wireup/pmix_library.hpp"
 
-#include <fmt/core.h>
+#include <cstdlib>
+#include <memory>
 
 #include "rankbind/error.hpp"
+#include "support/format.hpp"
 #include "support/shared_library.hpp"
 
 namespace rankbind {
@@ -34,6 +36,11 @@ void PmixLibrary::check(pmix_status_t status, const char* call) const {
   if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {
     throw Error(fmt::format("{} failed: {}", call, PMIx_Error_string(status)));
   }
+}
+
+std::string take_string(char* text) {
+  const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
+  return text != nullptr ? text : "";
 }
 
 void PmixInfo::add_pointer(const char* key, pmix_data_type_t type, const void* value) {

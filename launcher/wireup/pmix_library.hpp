@@ -36,6 +36,9 @@ struct PmixLibrary {
 #undef RANKBIND_PMIX_MEMBER
 };
 
+/// Copies a string that libpmix allocated, and frees it.
+std::string take_string(char* text);
+
 /// Builds an array of pmix_info_t.
 class PmixInfo {
  public:

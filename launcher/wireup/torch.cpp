@@ -33,7 +33,7 @@ int free_port() {
 void set_torch_master(Environment& environment, const std::optional<Membership>& outer) {
   if (environment.contains("MASTER_ADDR") && environment.contains("MASTER_PORT")) return;
   const auto number = [&](const char* name) {
-    return parse_integer<unsigned>(lookup(environment, name).value_or("")).value_or(0);
+    return parse_integer<unsigned>(value_of(environment, name)).value_or(0);
   };
   std::string host = "127.0.0.1";
   int port = 0;

@@ -1,8 +1,7 @@
 #include "wireup/wire_up.hpp"
 
-#include <fmt/core.h>
-
 #include "cli/messages.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "wireup/mpi_library.hpp"
 #include "wireup/tripwires.hpp"

@@ -3,6 +3,7 @@
 #include "audit/merge.hpp"
 #include "audit/numa_maps.hpp"
 #include "audit/principals.hpp"
+#include "support/number_list.hpp"
 
 namespace rankbind {
 namespace {

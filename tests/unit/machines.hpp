@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <ostream>
 
 #include "rankbind/error.hpp"
 #include "rankbind/plan.hpp"
+#include "support/format.hpp"
 
 namespace rankbind {
 

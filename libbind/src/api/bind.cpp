@@ -25,7 +25,7 @@ void leave_out(RankPlan& rank, const BindOptions& options) {
 void respect_users_devices(RankPlan& rank, const Environment& environment) {
   const auto ours = lookup(rank.env, ucx_variable);
   if (!ours) return;
-  if (lookup(users_own(environment), ucx_variable).value_or("").empty()) {
+  if (value_of(users_own(environment), ucx_variable).empty()) {
     rank.env.emplace(own_ucx_variable, *ours);
     return;
   }

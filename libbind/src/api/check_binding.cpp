@@ -24,7 +24,7 @@ std::optional<int> own_rank(const Environment& environment) {
   } catch (const InputError&) {
     return std::nullopt;
   }
-  return non_negative(parse_integer(lookup(environment, "RRUN_RANK").value_or("")));
+  return non_negative(number_in(environment, "RRUN_RANK"));
 }
 
 void identify_gpu(ResourceBinding& binding, const Environment& environment) {
@@ -75,7 +75,7 @@ ResourceBinding check_binding(std::optional<int> gpu_id_hint) {
   binding.cpu_affinity = kernel::affinity().str();
   const NodeSet nodes = kernel::memory_policy().value_or(kernel::Policy{}).nodes;
   binding.numa_nodes = (nodes.empty() ? kernel::allowed_nodes() : nodes).ids();
-  binding.ucx_net_devices = lookup(environment, ucx_variable).value_or("");
+  binding.ucx_net_devices = value_of(environment, ucx_variable);
   return binding;
 }
 

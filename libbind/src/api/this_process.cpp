@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "binding/kernel.hpp"
-#include "job/own_share.hpp"
+#include "job/launchers_pool.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
@@ -40,7 +40,7 @@ const Gpu& first_in_mask(const Topology& topology, const Environment& environmen
     reject("the GPU mask's first entry, {}, is not a valid GPU ID: {}", quote(*mask), why);
   }
   // Where rankbind shows a rank every GPU, this says which is its own.
-  const int own = parse_integer(lookup(environment, "RANKBIND_DEVICE").value_or("")).value_or(0);
+  const int own = number_in(environment, "RANKBIND_DEVICE").value_or(0);
   return *visible.devices[own > 0 && own < length(visible.devices) ? own : 0].gpu;
 }
 
@@ -94,7 +94,7 @@ void note_bind_rank(const Environment& before, const RankPlan& rank) {
 }
 
 Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor) {
-  const std::string file = lookup(environment, topology_variable).value_or("");
+  const std::string file = value_of(environment, topology_variable);
   return discover(Discovery{.file = file,
                             .environment = environment,
                             .vendor = vendor,
@@ -128,7 +128,7 @@ std::optional<std::string> first_mask_entry(const Topology& topology,
        {Vendor::amd, "CUDA_VISIBLE_DEVICES"},
        {Vendor::intel, "ZE_AFFINITY_MASK"}}};
   for (const auto& [vendor, name] : masks) {
-    const std::string mask = lookup(environment, name).value_or("");
+    const std::string mask = value_of(environment, name);
     if (trim(mask).empty() || (vendor != topology.vendor && !topology.gpus.empty())) continue;
     return std::string(split(mask, ',')[0]);
   }

@@ -1,10 +1,9 @@
 #include "audit/cuda.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 
 #include "audit/cuda_api.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/shared_library.hpp"
 #include "support/text.hpp"

@@ -13,10 +13,6 @@
 namespace rankbind {
 namespace {
 
-std::optional<int> number_in(const Environment& environment, std::string_view name) {
-  return parse_integer(lookup(environment, name).value_or(""));
-}
-
 Topology as_seen_by(const Process& process, Topology node) {
   if (!process.exterior) return node;
   const Exterior& exterior = *process.exterior;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "binding/advice.hpp"
 #include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
 #include "support/errors.hpp"
@@ -28,7 +29,7 @@ const Gpu* find_named(const Topology& topology, const Expectation::NamedGpu& nam
 
 /// Where discovery finds no GPU, the mask's first index is all there is to go by.
 std::optional<int> first_mask_index(const Environment& environment) {
-  const auto mask = lookup(environment, traits(Vendor::nvidia).mask).value_or("");
+  const auto mask = value_of(environment, traits(Vendor::nvidia).mask);
   return parse_integer(mask.substr(0, mask.find(',')));
 }
 
@@ -92,7 +93,7 @@ Check check_memory(const Expectation& expected, const Topology& topology, const 
 
 Check check_network(const Expectation& expected, const Topology& topology,
                     const Observation& seen) {
-  const auto actual = lookup(seen.environment, ucx_variable).value_or("");
+  const auto actual = value_of(seen.environment, ucx_variable);
   if (expected.nics.empty()) return not_in_file(actual);
   const auto device = [](std::string_view entry) { return entry.substr(0, entry.find(':')); };
   const auto is_ip = [&](std::string_view name) {

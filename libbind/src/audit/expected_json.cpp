@@ -6,8 +6,6 @@
 namespace rankbind {
 namespace {
 
-using Words = std::vector<std::string>;
-
 int read_id(const Json& value, std::string_view key) {
   if (!value.is_number_unsigned() || value > IdSet::max_id) {
     reject("{} has {}, which is not a non-negative integer", key, quote(to_text(value)));

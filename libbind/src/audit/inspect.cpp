@@ -20,15 +20,6 @@ namespace {
 
 std::string proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
 
-std::vector<pid_t> numbers_in(const std::string& directory) {
-  std::vector<pid_t> numbers;
-  for (const auto& name : list_directory(directory)) {
-    if (const auto number = parse_integer(name)) numbers.push_back(*number);
-  }
-  std::ranges::sort(numbers);
-  return numbers;
-}
-
 std::string link_target(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::read_symlink(path, ignored);
@@ -109,7 +100,7 @@ std::optional<Process> glance(pid_t pid) {
 
 void read_threads(Process& process) {
   Exterior& exterior = *process.exterior;
-  for (const pid_t id : numbers_in(proc(exterior.pid, "task"))) {
+  for (const pid_t id : list_numbers(proc(exterior.pid, "task"))) {
     const CpuSet cpus = kernel::affinity(id);
     if (cpus.empty()) continue;  // It has just ended.
     auto& threads = exterior.threads;
@@ -193,7 +184,7 @@ Survey inspect_all() {
   Survey survey;
   std::vector<pid_t> ours{getpid()};
   for (const Ancestor& ancestor : read_ancestors()) ours.push_back(ancestor.pid);
-  for (const pid_t pid : numbers_in("/proc")) {
+  for (const pid_t pid : list_numbers("/proc")) {
     auto process = glance(pid);
     if (!process) continue;
     // The shells above us may have a mask to pass on, and no use for it.

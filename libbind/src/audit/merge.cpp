@@ -3,28 +3,13 @@
 #include <algorithm>
 
 #include "support/errors.hpp"
+#include "support/number_list.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
 namespace {
 
 constexpr std::size_t most_runs = 100;
-
-/// First and last, both included.
-using Runs = std::vector<std::pair<int, int>>;
-
-std::string run_list(const Runs& runs, std::size_t most) {
-  std::vector<std::string> parts;
-  long long left = 0;
-  for (const auto& [first, last] : runs) {
-    if (parts.size() == most) {
-      left += last - first + 1;
-    } else {
-      parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
-    }
-  }
-  return join(parts) + (left > 0 ? fmt::format(" and {} more", left) : "");
-}
 
 /// Tags end in a bracket or a colon: "[3] ", "[1,3]<stdout>:", "3: ", "node7: ".
 std::string_view without_tag(std::string_view line) {
@@ -106,16 +91,6 @@ void call_the_roll(Audit& audit) {
                               "no line gives the job's size, so its last ranks may be missing",
                               ""});
   }
-}
-
-std::string number_list(std::vector<int> numbers, std::size_t most) {
-  std::ranges::sort(numbers);
-  Runs runs;
-  for (const int number : numbers) {
-    if (runs.empty() || number - 1 > runs.back().second) runs.emplace_back(number, number);
-    runs.back().second = number;
-  }
-  return run_list(runs, most);
 }
 
 }  // namespace rankbind

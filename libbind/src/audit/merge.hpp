@@ -26,7 +26,4 @@ void add_lines(Audit& audit, std::string_view text, std::string_view source);
 /// Adds a finding if a rank of the job is missing, or is there twice.
 void call_the_roll(Audit& audit);
 
-/// "0-3,8", for numbers of any size. After `most` runs it says how many numbers are left.
-std::string number_list(std::vector<int> numbers, std::size_t most = std::string::npos);
-
 }  // namespace rankbind

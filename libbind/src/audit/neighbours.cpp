@@ -1,10 +1,9 @@
 #include "audit/neighbours.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <set>
 
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

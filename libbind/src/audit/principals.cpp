@@ -15,7 +15,7 @@ std::vector<std::string> masks_of(const Process& process) {
   for (const auto& vendor : vendors) names.push_back(vendor.mask);
   std::vector<std::string> masks;
   for (const auto name : names) {
-    const auto mask = lookup(process.seen.environment, name).value_or("");
+    const auto mask = value_of(process.seen.environment, name);
     if (!mask.empty() && mask != "-1" && mask != "NoDevFiles") masks.push_back(mask);
   }
   return masks;

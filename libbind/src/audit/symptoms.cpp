@@ -1,14 +1,14 @@
 #include "audit/symptoms.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 
+#include "binding/advice.hpp"
 #include "job/slurm.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/nic_choice.hpp"
 #include "support/environment.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
@@ -85,10 +85,10 @@ Symptom isolated_by_slurm(const Subject& subject) {
     const auto is_open = [&](const Device& one) { return subject.open_gpus.contains(one.gpu->id); };
     if (std::ranges::none_of(masked, is_open)) reachable = subject.open_gpus.size();
   }
-  const auto on_node = parse_integer(lookup(seen.environment, "SLURM_GPUS_ON_NODE").value_or(""));
+  const auto on_node = number_in(seen.environment, "SLURM_GPUS_ON_NODE");
   const bool step_has_more =
       std::max(slurm::step_gpus(seen.environment).size(), on_node.value_or(0)) > reachable ||
-      parse_integer(lookup(seen.environment, "SLURM_GPUS_PER_TASK").value_or("")) == reachable;
+      number_in(seen.environment, "SLURM_GPUS_PER_TASK") == reachable;
   if (reachable == 0 || reachable == length(subject.topology.gpus) || !step_has_more) {
     return std::nullopt;
   }
@@ -118,7 +118,7 @@ Symptom nearest_port_down(const Subject& subject) {
 }
 
 Symptom nccl_has_one_nic(const Subject& subject) {
-  const auto setting = lookup(subject.process.seen.environment, "NCCL_IB_HCA").value_or("");
+  const auto setting = value_of(subject.process.seen.environment, "NCCL_IB_HCA");
   const Nics nics = candidate_nics(subject.topology, {}).nics;
   const auto start = setting.starts_with('=') ? 1 : 0;
   const auto name = setting.substr(start, setting.find(':') - start);

@@ -1,8 +1,7 @@
 #include "binding/apply.hpp"
 
-#include <fmt/core.h>
-
 #include "rankbind/error.hpp"
+#include "support/format.hpp"
 
 namespace rankbind {
 

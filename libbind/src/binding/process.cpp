@@ -14,9 +14,7 @@ namespace rankbind {
 namespace {
 
 std::vector<pid_t> thread_ids() {
-  std::vector<pid_t> ids;
-  for (const auto& name : list_directory("/proc/self/task"))
-    ids.push_back(parse_integer(name).value_or(0));
+  auto ids = list_numbers("/proc/self/task");
   if (ids.empty()) throw Error("cannot list this process's threads: /proc is not mounted");
   return ids;
 }

@@ -13,10 +13,6 @@ namespace rankbind {
 /// Does a process that rankbind bound still have exactly what was planned?
 Report validate(const RankPlan& plan, const Observation& seen);
 
-/// Is any other process near the GPU that it uses?
-Report validate(const Topology& topology, const Observation& seen,
-                const std::optional<Membership>& member);
-
 /// What is known of a process's GPUs besides its mask, by their ids.
 struct GpuClues {
   /// The ones that it is meant to use.
@@ -40,7 +36,7 @@ struct GpuUse {
 GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
                     const std::optional<Membership>& member, const GpuClues& clues = {});
 
-/// Is a process near these GPUs?
+/// Is any other process near the GPUs that it uses?
 Report validate(const Topology& topology, const Observation& seen,
                 const std::optional<Membership>& member, const GpuUse& use);
 
@@ -64,22 +60,7 @@ MemorySource memory_source(const Topology& topology, const Observation& seen);
 /// The verdict, if the firmware does not say where the team's GPUs are, and it would matter.
 std::optional<Check> unknown_locality(const Topology& topology, const Team& team);
 
-/// Throws InputError if the node has no GPU with this id.
-const Gpu& require_gpu(const Topology& topology, int id);
-
 /// "3 (0000:c1:00.0)".
 std::string gpu_label(int id, const PciAddress& pci);
-
-/// A command that would start the process with the right binding.
-std::string relaunch_command(const Team& team, const std::optional<Membership>& member);
-
-/// The likely reason why a launcher's rank has the CPUs that it has.
-std::string blame_launcher(const Membership& member, const Environment& environment);
-
-/// The verdict on memory where the system forbids a policy.
-Check memory_forbidden(std::string expected);
-
-/// The likely cause and fix, if OpenMP is set to pin the main thread.
-std::optional<Check> blame_openmp(Check check, const Environment& environment);
 
 }  // namespace rankbind

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "binding/validate.hpp"
-#include "job/own_share.hpp"
+#include "job/own_gpus.hpp"
 #include "support/environment.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
@@ -77,12 +77,6 @@ GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const 
 
 }  // namespace
 
-const Gpu& require_gpu(const Topology& topology, int id) {
-  if (const Gpu* gpu = find_gpu(topology, id)) return *gpu;
-  reject("GPU {} does not exist; this node has {} (see 'rankbind topo')", id,
-         count_of(length(topology.gpus), "GPU"));
-}
-
 std::string gpu_label(int id, const PciAddress& pci) {
   return fmt::format("{} ({})", id, pci.str());
 }
@@ -107,8 +101,7 @@ GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
     return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
   }
   if (devices.size() == 1) return settled(visible, devices);
-  const int stated =
-      parse_integer(lookup(seen.environment, "RANKBIND_DEVICE").value_or("")).value_or(-1);
+  const int stated = number_in(seen.environment, "RANKBIND_DEVICE").value_or(-1);
   if (clues.open.empty() && stated >= 0 && stated < length(devices))
     return assumed(visible, {devices[stated]});
   // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.

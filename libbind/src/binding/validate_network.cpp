@@ -1,10 +1,10 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "binding/validate.hpp"
 #include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
@@ -77,7 +77,7 @@ std::optional<Check> find_ucx_fault(const Topology& topology, const Team& team,
 Check check_nearest_nics(const Topology& topology, const Team& team, const Observation& seen) {
   if (auto fault = find_ucx_fault(topology, team, seen)) return *fault;
   const Nics nearest = nearest_to(topology, team, seen.cpus);
-  const auto actual = lookup(seen.environment, ucx_variable).value_or("");
+  const auto actual = value_of(seen.environment, ucx_variable);
   if (nearest.empty()) {
     return {Status::unavailable, "", actual, "the node has no RDMA or Slingshot NIC that is up",
             ""};

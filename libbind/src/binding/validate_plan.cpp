@@ -1,12 +1,13 @@
-#include <fmt/core.h>
 
 #include <set>
 
+#include "binding/advice.hpp"
 #include "binding/apply.hpp"
 #include "binding/validate.hpp"
 #include "plan/gpu_mask.hpp"
 #include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
@@ -76,7 +77,7 @@ Check check_network(const RankPlan& plan, const Environment& environment) {
     return {Status::unavailable, "", "", "the node has no RDMA or Slingshot NIC that is up", ""};
   }
   const auto planned = lookup(plan.env, ucx_variable);
-  const auto actual = lookup(environment, ucx_variable).value_or("");
+  const auto actual = value_of(environment, ucx_variable);
   if (!planned) {
     return {Status::skipped, join(plan.nics), actual, "UCX_NET_DEVICES was already set", ""};
   }
@@ -86,20 +87,6 @@ Check check_network(const RankPlan& plan, const Environment& environment) {
 }
 
 }  // namespace
-
-Check memory_forbidden(std::string expected) {
-  return {Status::unavailable, std::move(expected), "",
-          "the system forbids memory policies, as Docker's default seccomp profile does",
-          "run the container with --cap-add SYS_NICE"};
-}
-
-std::optional<Check> blame_openmp(Check check, const Environment& environment) {
-  const auto bind = lower_case(lookup(environment, "OMP_PROC_BIND").value_or(""));
-  if (bind == "false" || (bind.empty() && !environment.contains("OMP_PLACES"))) return std::nullopt;
-  check.cause = "OMP_PROC_BIND or OMP_PLACES made OpenMP pin the main thread, and all it starts";
-  check.fix = "unset OMP_PROC_BIND OMP_PLACES";
-  return check;
-}
 
 Report validate(const RankPlan& plan, const Observation& seen) {
   return {plan.rank,

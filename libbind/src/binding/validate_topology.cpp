@@ -1,7 +1,8 @@
-#include <fmt/core.h>
 
+#include "binding/advice.hpp"
 #include "binding/validate.hpp"
 #include "plan/shares.hpp"
+#include "support/format.hpp"
 
 namespace rankbind {
 namespace {
@@ -82,27 +83,6 @@ std::optional<Check> unknown_locality(const Topology& topology, const Team& team
   return std::nullopt;
 }
 
-std::string relaunch_command(const Team& team, const std::optional<Membership>& member) {
-  if (!member || member->kind == LauncherKind::rankbind) {
-    return team.empty() ? "rankbind PROGRAM"
-                        : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", team[0].gpu->id);
-  }
-  switch (member->kind) {
-    case LauncherKind::slurm: return "srun ... rankbind PROGRAM";
-    case LauncherKind::torchrun: return "torchrun ... --no-python rankbind python SCRIPT";
-    default: return "mpirun ... rankbind PROGRAM";
-  }
-}
-
-std::string blame_launcher(const Membership& member, const Environment& environment) {
-  const bool told_how = environment.contains("OMPI_MCA_hwloc_base_binding_policy") ||
-                        environment.contains("OMPI_MCA_orte_rankfile");
-  if (member.launcher == "Open MPI" && !told_how) {
-    return "mpirun's default pinning, to a core or a socket, takes no account of GPUs";
-  }
-  return fmt::format("{} or a wrapper script chose the rank's CPUs", member.launcher);
-}
-
 Report validate(const Topology& topology, const Observation& seen,
                 const std::optional<Membership>& member, const GpuUse& use) {
   return {member ? std::optional(member->rank) : std::nullopt,
@@ -111,11 +91,6 @@ Report validate(const Topology& topology, const Observation& seen,
           check_cpu(topology, use.team, seen, member),
           check_memory(topology, use.team, seen, member),
           check_nearest_nics(topology, use.team, seen)};
-}
-
-Report validate(const Topology& topology, const Observation& seen,
-                const std::optional<Membership>& member) {
-  return validate(topology, seen, member, find_gpu_use(topology, seen, member));
 }
 
 }  // namespace rankbind

@@ -95,7 +95,7 @@ std::tuple<int, int> nesting(const Launcher& launcher, const Environment& enviro
                              const std::vector<Ancestor>& ancestors) {
   const int depth = depth_of(launcher, environment, ancestors);
   if (launcher.kind == Kind::rankbind) {
-    const auto pid = parse_integer(lookup(environment, launcher_pid_variable).value_or(""));
+    const auto pid = number_in(environment, launcher_pid_variable);
     const auto found = std::ranges::find(ancestors, pid.value_or(0), &Ancestor::pid);
     if (found != ancestors.end()) return {found - ancestors.begin(), 0};
     return {length(ancestors), 2};

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "job/launchers.hpp"
-#include "plan/gpu_mask.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
@@ -14,10 +13,6 @@ struct OwnShare {
   /// Warnings that every rank on the node has too, so that one may speak for all.
   std::vector<std::string> common_warnings;
 };
-
-/// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
-std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
-                                     const Environment& environment, const CpuSet& own_cpus);
 
 /// The share of one rank of another launcher, worked out so that all ranks agree without talking.
 /// `own_cpus` is the affinity that the rank has now. Pure.
@@ -31,10 +26,5 @@ void number_across_tasks(Request& request, const Membership& task);
 /// across all tasks, and the tasks on a node get disjoint shares. Pure.
 Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
                    const CpuSet& own_cpus);
-
-/// Whether the GPUs that a rank sees were picked for it, and are not what every rank sees.
-bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
-                    const Membership& member, const Environment& environment,
-                    int gpus_per_rank = 1);
 
 }  // namespace rankbind

@@ -1,11 +1,11 @@
 #include "job/processes.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include "binding/kernel.hpp"
 #include "support/environment.hpp"
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {

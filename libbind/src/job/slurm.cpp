@@ -13,10 +13,6 @@ namespace {
 
 constexpr int max_nodes = 1 << 20;
 
-std::string value_of(const Environment& environment, std::string_view name) {
-  return lookup(environment, name).value_or("");
-}
-
 /// One entry of SLURM_CPU_BIND_LIST: a hexadecimal mask, or under map_cpu a CPU's number.
 std::optional<CpuSet> parse_binding(std::string_view entry, bool is_mask) {
   const bool hexadecimal = entry.starts_with("0x") || entry.starts_with("0X");
@@ -72,7 +68,7 @@ std::vector<int> expand_counts(std::string_view name, std::string_view list) {
 std::optional<int> tasks_on_node(const Environment& environment) {
   constexpr std::string_view name = "SLURM_STEP_TASKS_PER_NODE";
   const auto counts = expand_counts(name, value_of(environment, name));
-  const int node = parse_integer(value_of(environment, "SLURM_NODEID")).value_or(-1);
+  const int node = number_in(environment, "SLURM_NODEID").value_or(-1);
   if (node >= 0 && node < length(counts)) return counts[node];
   if (counts.size() == 1) return counts[0];
   const int tasks = length(split(value_of(environment, "SLURM_GTIDS"), ','));
@@ -108,7 +104,7 @@ IdSet step_gpus(const Environment& environment) {
 
 int step_gpu_count(const Environment& environment) {
   return std::max(step_gpus(environment).size(),
-                  parse_integer(value_of(environment, "SLURM_GPUS_ON_NODE")).value_or(0));
+                  number_in(environment, "SLURM_GPUS_ON_NODE").value_or(0));
 }
 
 std::string first_host(std::string_view list) {

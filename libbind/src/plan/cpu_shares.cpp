@@ -1,10 +1,10 @@
 #include "plan/cpu_shares.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <tuple>
 
+#include "plan/cpu_contest.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
@@ -13,129 +13,8 @@
 namespace rankbind {
 namespace {
 
-/// Claims on the same CPUs.
-struct Group {
-  CpuSet near;
-  /// What it may take: the near and extra CPUs in the pool, or the whole pool if it is far.
-  CpuSet reach;
-  bool far = false;
-  std::vector<int> members;
-  CpuSet owned;
-};
-
-/// Groups that overlap: GPUs at different depths of the tree, or a far GPU and all the others.
-/// They take turns, one unit for each member, so that shares are as even as reaches allow.
-class Contest {
- public:
-  Contest(const Topology& topology, const CpuLayout& layout, const std::vector<Group*>& groups,
-          Grain grain) {
-    CpuSet everything;
-    for (const Group* group : groups) everything |= group->reach;
-    std::map<std::tuple<int, IdSet, IdSet>, int> lot_with;
-    for (Unit& unit : layout.units(everything, grain)) {
-      const int node = unit.domain[Unit::numa_node];
-      IdSet near_to;
-      IdSet in_reach_of;
-      for (int group = 0; group < length(groups); ++group) {
-        if (groups[group]->near.intersects(unit.cpus)) near_to.insert(group);
-        if (groups[group]->reach.intersects(unit.cpus)) in_reach_of.insert(group);
-      }
-      const auto [found, is_new] =
-          lot_with.emplace(std::tuple(node, near_to, in_reach_of), length(lots_));
-      if (is_new) lots_.push_back({{}, node, near_to.size()});
-      lots_[found->second].units.push_back(std::move(unit.cpus));
-      ++lots_[found->second].free;
-    }
-    for (Group* group : groups) enter(topology, *group, length(layout.units(group->near, grain)));
-  }
-
-  /// Sets what each group owns. Returns whether every member has a unit.
-  bool settle() {
-    for (bool progress = true; std::exchange(progress, false);) {
-      for (Player& player : players_) {
-        for (int left = length(player.group->members); left > 0 && take(player); --left) {
-          progress = true;
-        }
-      }
-    }
-    std::vector<int> next(lots_.size());
-    bool enough = true;
-    for (Player& player : players_) {
-      Group& group = *player.group;
-      group.owned = {};
-      for (const Option& option : player.options) {
-        for (int i = 0; i < option.taken; ++i) {
-          group.owned |= lots_[option.lot].units[next[option.lot]++];
-        }
-      }
-      if (player.taken < length(group.members)) {
-        group.owned = group.reach;
-        enough = false;
-      }
-    }
-    return enough;
-  }
-
- private:
-  /// Units that no group tells apart. Only counts are dealt, so that shares come out unbroken.
-  struct Lot {
-    std::vector<CpuSet> units;
-    int node = 0;
-    int near_groups = 0;
-    int free = 0;
-  };
-  struct Option {
-    int lot = 0;
-    /// Lower is better: near, then wanted by nobody, then by NUMA distance, then by fewest rivals.
-    std::tuple<bool, bool, int, int> cost;
-    int taken = 0;
-  };
-  struct Player {
-    Group* group = nullptr;
-    std::vector<Option> options;
-    int limit = 0;
-    int taken = 0;
-  };
-
-  void enter(const Topology& topology, Group& group, int near_units) {
-    Player& player = players_.emplace_back();
-    player.group = &group;
-    // A far group takes no more than it would have had near its GPU.
-    player.limit =
-        group.far ? std::max(near_units, length(group.members)) : std::numeric_limits<int>::max();
-    const NodeSet home = home_nodes(topology, group.near);
-    for (int index = 0; index < length(lots_); ++index) {
-      const Lot& lot = lots_[index];
-      if (!group.reach.intersects(lot.units.front())) continue;
-      const int distance = topology.numa_nodes.empty()
-                               ? 0
-                               : numa_distance(topology, home, topology.numa_nodes[lot.node]);
-      const bool near = group.near.intersects(lot.units.front());
-      player.options.push_back({index, {!near, lot.near_groups > 0, distance, lot.near_groups}});
-    }
-  }
-
-  bool take(Player& player) {
-    // Among equals, keep to one unwanted lot, but spread over those that others need.
-    const auto rank = [&](const Option& option) {
-      const Lot& lot = lots_[option.lot];
-      const bool started = lot.near_groups == 0 && option.taken > 0;
-      return std::tuple(lot.free == 0, option.cost, !started, -lot.free);
-    };
-    Option& best = *std::ranges::min_element(player.options, {}, rank);
-    if (player.taken == player.limit || lots_[best.lot].free == 0) return false;
-    --lots_[best.lot].free;
-    ++best.taken;
-    ++player.taken;
-    return true;
-  }
-
-  std::vector<Lot> lots_;
-  std::vector<Player> players_;
-};
-
-std::vector<Group> group_claims(const std::vector<Claim>& claims, const CpuSet& pool) {
-  std::vector<Group> groups;
+std::vector<ClaimGroup> group_claims(const std::vector<Claim>& claims, const CpuSet& pool) {
+  std::vector<ClaimGroup> groups;
   std::map<CpuSet, int> group_with;
   for (int member = 0; member < length(claims); ++member) {
     const auto& [near, extra] = claims[member];
@@ -146,14 +25,14 @@ std::vector<Group> group_claims(const std::vector<Claim>& claims, const CpuSet& 
     groups[found->second].members.push_back(member);
   }
   // Those with the least choice choose first.
-  std::ranges::stable_sort(groups, {}, [](const Group& group) {
+  std::ranges::stable_sort(groups, {}, [](const ClaimGroup& group) {
     return std::tuple(group.far, group.reach.size(), group.near.first());
   });
   return groups;
 }
 
 /// Sorts groups into sets such that the reaches of different sets do not overlap.
-std::vector<std::vector<Group*>> find_rivals(std::vector<Group>& groups) {
+std::vector<std::vector<ClaimGroup*>> find_rivals(std::vector<ClaimGroup>& groups) {
   std::vector<int> set_of(groups.size());
   for (int one = 0; one < length(groups); ++one) {
     set_of[one] = one;
@@ -162,7 +41,7 @@ std::vector<std::vector<Group*>> find_rivals(std::vector<Group>& groups) {
       std::replace(set_of.begin(), set_of.begin() + one, int{set_of[other]}, one);
     }
   }
-  std::vector<std::vector<Group*>> sets(groups.size());
+  std::vector<std::vector<ClaimGroup*>> sets(groups.size());
   for (int one = 0; one < length(groups); ++one) sets[set_of[one]].push_back(&groups[one]);
   std::erase_if(sets, [](const auto& set) { return set.empty(); });
   return sets;
@@ -175,12 +54,12 @@ std::vector<CpuSet> CpuDealer::deal(const std::vector<Claim>& claims) const {
   for (const auto& rivals : find_rivals(groups)) {
     if (rivals.size() == 1 && !rivals[0]->far) {
       rivals[0]->owned = rivals[0]->reach;
-    } else if (!Contest(topology_, layout_, rivals, Grain::core).settle()) {
-      Contest(topology_, layout_, rivals, Grain::thread).settle();
+    } else if (!settle_contest(topology_, layout_, rivals, Grain::core)) {
+      settle_contest(topology_, layout_, rivals, Grain::thread);
     }
   }
   std::vector<CpuSet> shares(claims.size());
-  for (const Group& group : groups) {
+  for (const ClaimGroup& group : groups) {
     auto parts = layout_.divide(group.owned, length(group.members));
     for (int i = 0; i < length(parts); ++i) shares[group.members[i]] = std::move(parts[i]);
   }

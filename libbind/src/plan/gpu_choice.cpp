@@ -12,16 +12,6 @@
 namespace rankbind {
 namespace {
 
-using Gpus = std::vector<const Gpu*>;
-
-[[noreturn]] void reject_unknown(const Topology& topology, const std::string& name) {
-  IdSet ids;
-  for (const Gpu& gpu : topology.gpus) ids.insert(gpu.id);
-  if (ids.empty()) reject("GPU {} does not exist; this node has no GPU", name);
-  reject("GPU {} does not exist; this node has {} {} (see 'rankbind topo')", name,
-         ids.size() == 1 ? "GPU" : "GPUs", ids.str());
-}
-
 Gpus gpus_named(const Topology& topology, std::string_view name) {
   Gpus gpus;
   if (const auto pci = PciAddress::parse(name)) {
@@ -33,14 +23,11 @@ Gpus gpus_named(const Topology& topology, std::string_view name) {
     gpus = gpus_with_uuid(gpus, name);
     if (gpus.size() > 1) reject("{} is the start of several GPUs' UUIDs", quote(name));
   } else if (!name.empty() && name.find_first_not_of("0123456789- ") == std::string_view::npos) {
-    for (const int id : IdSet::parse(name).ids()) {
-      gpus.push_back(find_gpu(topology, id));
-      if (gpus.back() == nullptr) reject_unknown(topology, std::to_string(id));
-    }
+    for (const int id : IdSet::parse(name).ids()) gpus.push_back(&require_gpu(topology, id));
   } else {
     reject("{} is not a GPU id, range, UUID or PCI address", quote(name));
   }
-  if (gpus.empty()) reject_unknown(topology, quote(name));
+  if (gpus.empty()) reject_unknown_gpu(topology, quote(name));
   return gpus;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/text.hpp"
+#include "topology/queries.hpp"
 #include "topology/vendors.hpp"
 
 namespace rankbind {
@@ -17,8 +18,8 @@ const std::vector<std::string>& mask_variables() {
   return names;
 }
 
-std::vector<const Gpu*> usable_gpus(const Topology& topology) {
-  std::vector<const Gpu*> gpus;
+Gpus usable_gpus(const Topology& topology) {
+  Gpus gpus;
   for (const Gpu& gpu : topology.gpus) {
     if (gpu.mask_index) gpus.push_back(&gpu);
   }
@@ -26,9 +27,8 @@ std::vector<const Gpu*> usable_gpus(const Topology& topology) {
   return gpus;
 }
 
-std::vector<const Gpu*> gpus_with_uuid(const std::vector<const Gpu*>& gpus,
-                                       std::string_view prefix) {
-  std::vector<const Gpu*> matches;
+Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix) {
+  Gpus matches;
   const std::string wanted = lower_case(prefix);
   for (const Gpu* gpu : gpus) {
     if (wanted != "gpu-" && lower_case(gpu->uuid).starts_with(wanted)) matches.push_back(gpu);
@@ -36,7 +36,7 @@ std::vector<const Gpu*> gpus_with_uuid(const std::vector<const Gpu*>& gpus,
   return matches;
 }
 
-bool lists_tiles(const std::vector<const Gpu*>& gpus) {
+bool lists_tiles(const Gpus& gpus) {
   std::set<PciAddress> addresses;
   for (const Gpu* gpu : gpus) addresses.insert(gpu->pci);
   return addresses.size() < gpus.size();

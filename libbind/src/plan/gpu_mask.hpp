@@ -5,6 +5,7 @@
 
 #include "rankbind/plan.hpp"
 #include "rankbind/topology.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 
@@ -47,13 +48,12 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices);
 const std::vector<std::string>& mask_variables();
 
 /// The GPUs among `gpus` whose UUID starts with `prefix`, in either letter case.
-std::vector<const Gpu*> gpus_with_uuid(const std::vector<const Gpu*>& gpus,
-                                       std::string_view prefix);
+Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix);
 
 /// The GPUs that no container or cgroup withholds, in the order in which a mask counts them.
-std::vector<const Gpu*> usable_gpus(const Topology& topology);
+Gpus usable_gpus(const Topology& topology);
 
 /// Whether the GPUs are tiles or partitions, so that some share a PCI address.
-bool lists_tiles(const std::vector<const Gpu*>& gpus);
+bool lists_tiles(const Gpus& gpus);
 
 }  // namespace rankbind

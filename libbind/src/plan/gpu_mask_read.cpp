@@ -5,12 +5,11 @@
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
+#include "topology/queries.hpp"
 #include "topology/vendors.hpp"
 
 namespace rankbind {
 namespace {
-
-using Gpus = std::vector<const Gpu*>;
 
 bool has_prefix(std::string_view text, std::string_view prefix) {
   return lower_case(text).starts_with(lower_case(prefix));
@@ -174,7 +173,7 @@ VisibleGpus visible_to_hip(const Gpus& gpus, const Environment& environment) {
   VisibleGpus outer = first ? MaskReader(name, *first, gpus).read_as_rocm(true) : unmasked(gpus);
 
   for (const char* second_name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
-    const auto second = lookup(environment, second_name).value_or("");
+    const auto second = value_of(environment, second_name);
     if (second.empty()) continue;
     // Slurm writes one list into every vendor's mask, and does not mean them to stack.
     if (second == first && environment.contains("SLURM_JOB_ID")) break;
@@ -191,7 +190,7 @@ VisibleGpus visible_to_hip(const Gpus& gpus, const Environment& environment) {
 
 VisibleGpus visible_to_level_zero(const Gpus& gpus, const Environment& environment) {
   const auto name = traits(Vendor::intel).mask;
-  const auto mask = lookup(environment, name).value_or("");
+  const auto mask = value_of(environment, name);
   if (trim(mask).empty()) return unmasked(gpus);
   const bool has_tiles = lists_tiles(gpus);
   const bool has_cards = std::ranges::any_of(gpus, [](const Gpu* gpu) { return gpu->tiles > 1; });

@@ -3,6 +3,7 @@
 #include "plan/option_names.hpp"
 #include "support/json.hpp"
 #include "support/lists.hpp"
+#include "support/text.hpp"
 
 namespace rankbind {
 namespace {
@@ -35,7 +36,6 @@ Json rank_json(const RankPlan& rank) {
 }
 
 RankPlan read_rank(const Json& entry) {
-  using Words = std::vector<std::string>;
   RankPlan rank;
   rank.local_rank = entry.at("local_rank");
   rank.rank = entry.at("rank");

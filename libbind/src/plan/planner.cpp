@@ -1,9 +1,9 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "plan/rank_environment.hpp"
+#include "plan/rank_groups.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
@@ -24,19 +24,10 @@ void check_request(const Request& request) {
 
 /// One line for each distinct warning, naming the ranks that have it.
 void gather_warnings(Plan& plan) {
-  std::vector<std::string> texts;
-  std::map<std::string, IdSet> ranks_with;
-  for (const RankPlan& rank : plan.ranks) {
-    for (const auto& text : rank.warnings) {
-      if (!ranks_with.contains(text)) texts.push_back(text);
-      ranks_with[text].insert(rank.local_rank);
-    }
-  }
-  for (const auto& text : texts) {
-    const IdSet& ranks = ranks_with[text];
-    const bool all = ranks.size() > 1 && ranks.size() == length(plan.ranks);
-    const auto who = fmt::format("local rank{} {}", ranks.size() == 1 ? "" : "s", ranks.str());
-    plan.warnings.push_back(fmt::format("{}: {}", all ? "every rank" : who, text));
+  for (const RankGroup& group : group_ranks(plan, &RankPlan::warnings)) {
+    const bool all = plan.ranks.size() > 1 && group.ranks.size() == length(plan.ranks);
+    plan.warnings.push_back(
+        fmt::format("{}: {}", all ? "every rank" : "local " + group.who(), group.text));
   }
 }
 

@@ -5,13 +5,14 @@
 
 #include "plan/shares.hpp"
 #include "rankbind/plan.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 
 /// For a rank that is shown only its own GPUs, and so cannot tell which the others have.
 struct Seat {
   /// The GPUs to treat as busy, its own included.
-  std::vector<const Gpu*> busy;
+  Gpus busy;
   /// How many ranks each GPU has, and which of them this is.
   int ranks_per_gpu = 1;
   int place = 0;

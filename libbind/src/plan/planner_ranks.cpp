@@ -1,11 +1,10 @@
 // Turns a rank's share into its plan: what to bind, what to set, and why.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

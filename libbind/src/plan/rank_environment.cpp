@@ -1,12 +1,11 @@
 #include "plan/rank_environment.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "plan/plan_json.hpp"
 #include "rankbind/error.hpp"
 #include "support/environment.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 
@@ -14,7 +13,7 @@ namespace rankbind {
 namespace {
 
 bool user_set(const Request& request, std::string_view name) {
-  return !lookup(request.environment, name).value_or("").empty();
+  return !value_of(request.environment, name).empty();
 }
 
 void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& request) {
@@ -111,7 +110,7 @@ void set_rank_variables(RankPlan& rank, int local_size, const Request& request) 
 }
 
 RankPlan inherited_plan(const Environment& environment) {
-  RankPlan rank = decode_rank(lookup(environment, plan_variable).value_or(""));
+  RankPlan rank = decode_rank(value_of(environment, plan_variable));
   for (const auto& [name, value] : environment) {
     if (name.starts_with("RANKBIND_")) rank.env.emplace(name, value);
   }

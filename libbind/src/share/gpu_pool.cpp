@@ -1,12 +1,11 @@
 #include "share/gpu_pool.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <tuple>
 
 #include "plan/gpu_choice.hpp"
 #include "support/environment.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
@@ -30,7 +29,7 @@ GpuPool::GpuPool(Topology topology, const Environment& environment,
     : topology_(std::move(topology)),
       devices_(choose_gpus(topology_, visible_gpus(topology_, environment), names)),
       sensors_(topology_),
-      lease_directory_(lookup(environment, "RANKBIND_LEASE_DIR").value_or("")) {
+      lease_directory_(value_of(environment, "RANKBIND_LEASE_DIR")) {
   if (lease_directory_.empty()) lease_directory_ = "/tmp/rankbind-leases";
 }
 

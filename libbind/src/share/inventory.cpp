@@ -23,7 +23,7 @@ int slots_of(const std::vector<GpuStatus>& gpus) {
 }
 
 Topology machine_of(const Environment& environment) {
-  return discover(Discovery{.file = lookup(environment, topology_variable).value_or(""),
+  return discover(Discovery{.file = value_of(environment, topology_variable),
                             .environment = environment,
                             .needs_uuids = true,
                             .may_be_elsewhere = true})

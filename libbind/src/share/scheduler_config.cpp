@@ -3,8 +3,8 @@
 
 #include <limits>
 
-#include "plan/option_names.hpp"
 #include "share/device_chooser.hpp"
+#include "support/choices.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/lists.hpp"

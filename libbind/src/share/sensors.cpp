@@ -1,10 +1,9 @@
 #include "share/sensors.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/text.hpp"
+
 namespace rankbind {
 namespace {
 
@@ -28,6 +30,14 @@ std::optional<std::string> lookup(const Environment& environment, std::string_vi
   const auto found = environment.find(name);
   if (found == environment.end()) return std::nullopt;
   return found->second;
+}
+
+std::string value_of(const Environment& environment, std::string_view name) {
+  return lookup(environment, name).value_or("");
+}
+
+std::optional<int> number_in(const Environment& environment, std::string_view name) {
+  return parse_integer(value_of(environment, name));
 }
 
 Environment parse_environment(std::string_view block) {

@@ -11,6 +11,12 @@ namespace rankbind {
 
 std::optional<std::string> lookup(const Environment& environment, std::string_view name);
 
+/// The same, where a variable that is not set is as good as an empty one.
+std::string value_of(const Environment& environment, std::string_view name);
+
+/// Nothing unless the variable holds a whole number.
+std::optional<int> number_in(const Environment& environment, std::string_view name);
+
 /// Reads NUL-separated entries, as in /proc/PID/environ.
 Environment parse_environment(std::string_view block);
 

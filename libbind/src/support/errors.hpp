@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "rankbind/error.hpp"
+#include "support/format.hpp"
 
 namespace rankbind {
 
@@ -27,6 +26,13 @@ class SystemError : public Error {
 template <typename... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> message, Args&&... args) {
   throw InputError(fmt::format(message, std::forward<Args>(args)...));
+}
+
+/// For a call that failed on something that the user named.
+template <typename... Args>
+[[noreturn]] void reject_errno(fmt::format_string<Args...> context, Args&&... args) {
+  const int number = errno;
+  reject("{}: {}", fmt::format(context, std::forward<Args>(args)...), error_text(number));
 }
 
 template <typename... Args>

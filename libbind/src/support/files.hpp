@@ -29,6 +29,14 @@ class Fd {
   int descriptor_ = -1;
 };
 
+struct Pipe {
+  Fd read_end;
+  Fd write_end;
+};
+
+/// Both ends are close-on-exec, and have `flags` too.
+Pipe make_pipe(int flags = 0);
+
 /// The rest of a file, stopping once it has more than `limit` bytes. On failure errno says why.
 std::optional<std::string> read_up_to(const Fd& file, std::size_t limit);
 
@@ -39,8 +47,17 @@ std::optional<std::string> read_kernel_file(const std::string& path);
 /// the file `what`, if it cannot be read or is larger than `limit` bytes.
 std::string read_user_file(const std::string& path, std::string_view what, std::size_t limit);
 
+/// The same for the rest of a descriptor, such as stdin, which may have no path to open.
+std::string read_user_input(int descriptor, std::string_view what, std::size_t limit);
+
+/// Makes a directory that a user named, and its parents. Throws InputError.
+void make_directories(const std::string& path);
+
 /// The sorted names in a directory, or none if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
+
+/// The names that are numbers, as processes and threads are in /proc, in ascending order.
+std::vector<int> list_numbers(const std::string& path);
 
 bool path_exists(const std::string& path);
 

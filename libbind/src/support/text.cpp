@@ -1,11 +1,11 @@
 #include "support/text.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
 #include <numeric>
 #include <utility>
+
+#include "support/format.hpp"
 
 namespace rankbind {
 namespace {

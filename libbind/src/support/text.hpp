@@ -1,12 +1,15 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace rankbind {
+
+using Words = std::vector<std::string>;
 
 std::string_view trim(std::string_view text);
 
@@ -42,6 +45,8 @@ std::string quote(std::string_view word);
 
 /// A word as sh must be given it to take it as text.
 std::string shell_quote(std::string_view word);
+
+inline double gibibytes(std::uint64_t bytes) { return static_cast<double>(bytes) / 0x1p30; }
 
 /// "1 core", "2 cores".
 std::string count_of(long long count, std::string_view noun);

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,6 +12,7 @@
 #include <memory>
 
 #include "support/environment.hpp"
+#include "support/format.hpp"
 
 namespace rankbind {
 namespace {
@@ -95,7 +95,7 @@ HardwareCache::HardwareCache(const Environment& environment) {
     return entry.first.starts_with("HWLOC_") && entry.first != "HWLOC_PLUGINS_PATH" &&
            entry.first != "HWLOC_HIDE_ERRORS";
   };
-  const std::string no_cache = lookup(environment, "RANKBIND_NO_CACHE").value_or("");
+  const std::string no_cache = value_of(environment, "RANKBIND_NO_CACHE");
   if ((!no_cache.empty() && no_cache != "0") || std::ranges::any_of(environment, steers_hwloc))
     return;
   fingerprint_ = node_fingerprint();

@@ -82,7 +82,7 @@ Machine discover(const Discovery& discovery) {
 
 Topology discover(const std::filesystem::path& file) {
   Discovery discovery{file, current_environment()};
-  if (file.empty()) discovery.file = lookup(discovery.environment, topology_variable).value_or("");
+  if (file.empty()) discovery.file = value_of(discovery.environment, topology_variable);
   return discover(discovery).topology;
 }
 

@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/drivers.hpp"
 

@@ -1,9 +1,9 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "support/environment.hpp"
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/drivers.hpp"
 

@@ -1,9 +1,9 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 
 #include "support/environment.hpp"
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/drivers.hpp"
 #include "topology/nvml.hpp"
@@ -13,7 +13,7 @@ namespace rankbind {
 namespace {
 
 bool mask_holds(const Environment& environment, std::string_view text) {
-  const auto mask = lookup(environment, traits(Vendor::nvidia).mask).value_or("");
+  const auto mask = value_of(environment, traits(Vendor::nvidia).mask);
   return lower_case(mask).find(text) != std::string::npos;
 }
 

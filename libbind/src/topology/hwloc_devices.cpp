@@ -1,9 +1,9 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <tuple>
 
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 #include "topology/hwloc_tree.hpp"

@@ -1,6 +1,5 @@
 #include "topology/network.hpp"
 
-#include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "support/files.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
 

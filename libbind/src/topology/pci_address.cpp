@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include "rankbind/topology.hpp"
+#include "support/format.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {

@@ -4,6 +4,8 @@
 #include <array>
 #include <limits>
 
+#include "support/errors.hpp"
+
 namespace rankbind {
 namespace {
 
@@ -65,6 +67,19 @@ std::string_view describe(Closeness closeness) {
 const Gpu* find_gpu(const Topology& topology, int id) {
   const auto found = std::ranges::find(topology.gpus, id, &Gpu::id);
   return found != topology.gpus.end() ? &*found : nullptr;
+}
+
+const Gpu& require_gpu(const Topology& topology, int id) {
+  if (const Gpu* gpu = find_gpu(topology, id)) return *gpu;
+  reject_unknown_gpu(topology, std::to_string(id));
+}
+
+void reject_unknown_gpu(const Topology& topology, const std::string& name) {
+  IdSet ids;
+  for (const Gpu& gpu : topology.gpus) ids.insert(gpu.id);
+  if (ids.empty()) reject("GPU {} does not exist; this node has no GPU", name);
+  reject("GPU {} does not exist; this node has {} {} (see 'rankbind topo')", name,
+         ids.size() == 1 ? "GPU" : "GPUs", ids.str());
 }
 
 }  // namespace rankbind

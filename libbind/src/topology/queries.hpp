@@ -6,6 +6,8 @@
 
 namespace rankbind {
 
+using Gpus = std::vector<const Gpu*>;
+
 /// The NUMA nodes that hold the ordinary memory of these CPUs.
 NodeSet home_nodes(const Topology& topology, const CpuSet& cpus);
 
@@ -26,5 +28,9 @@ std::string_view describe(Closeness closeness);
 
 /// Null if there is no GPU with this id.
 const Gpu* find_gpu(const Topology& topology, int id);
+
+/// These throw InputError, which lists the GPUs that there are.
+const Gpu& require_gpu(const Topology& topology, int id);
+[[noreturn]] void reject_unknown_gpu(const Topology& topology, const std::string& name);
 
 }  // namespace rankbind

@@ -1,10 +1,8 @@
-#include "audit/sources.hpp"
+#include "check/sources.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include <array>
 
 #include "audit/inspect.hpp"
 #include "audit/neighbours.hpp"
@@ -13,6 +11,7 @@
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/lists.hpp"
+#include "support/number_list.hpp"
 #include "support/text.hpp"
 #include "topology/vendors.hpp"
 
@@ -20,20 +19,6 @@ namespace rankbind {
 namespace {
 
 constexpr std::size_t largest_job_output = std::size_t{256} << 20;
-
-/// The descriptor may be a socket, which has no path to open.
-std::string read_to_end(int descriptor, std::string_view what) {
-  std::string text;
-  std::array<char, 65536> buffer;
-  while (const ssize_t count = read(descriptor, buffer.data(), buffer.size())) {
-    if (count < 0 && errno != EINTR) throw_errno("cannot read {}", what);
-    if (count > 0) text.append(buffer.data(), static_cast<std::size_t>(count));
-    if (text.size() > largest_job_output) {
-      reject("{} is larger than the limit of {} MiB", what, largest_job_output >> 20);
-    }
-  }
-  return text;
-}
 
 /// Sends this process's stdout to memory, for as long as it lives.
 class CapturedOutput {
@@ -49,7 +34,7 @@ class CapturedOutput {
 
   [[nodiscard]] std::string text() const {
     lseek(memory_.get(), 0, SEEK_SET);
-    return read_to_end(memory_.get(), "the probes' output");
+    return read_user_input(memory_.get(), "the probes' output", largest_job_output);
   }
 
  private:
@@ -66,7 +51,7 @@ Topology discover_for(const std::vector<Process>& processes, Placement placement
   const std::string name(traits(Vendor::nvidia).mask);
   Words masks;
   for (const Process& process : processes) {
-    masks.push_back(lookup(process.seen.environment, name).value_or(""));
+    masks.push_back(value_of(process.seen.environment, name));
   }
   placement.request.environment[name] = join(masks);
   return placement.discover().topology;
@@ -120,7 +105,7 @@ Audit audit_lines(const Words& paths) {
   Audit audit;
   for (const auto& path : paths.empty() ? Words{"-"} : paths) {
     if (path == "-") {
-      add_lines(audit, read_to_end(STDIN_FILENO, "the input"), "the input");
+      add_lines(audit, read_user_input(STDIN_FILENO, "the input", largest_job_output), "the input");
     } else {
       add_lines(audit, read_user_file(path, "file", largest_job_output), quote(path));
     }

@@ -1,12 +1,13 @@
-#include "audit/audit_text.hpp"
-
-#include <fmt/core.h>
+#include "check/audit_text.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "cli/table.hpp"
+#include "support/format.hpp"
 #include "support/lists.hpp"
+#include "support/number_list.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {

@@ -5,7 +5,7 @@
 
 #include "audit/merge.hpp"
 #include "audit/neighbours.hpp"
-#include "cli/command_line.hpp"
+#include "support/text.hpp"
 
 // An audit, boiled down to what a person can read. It points into the audit.
 namespace rankbind {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "audit/summary.hpp"
+#include "check/summary.hpp"
 
 namespace rankbind {
 

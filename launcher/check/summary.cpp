@@ -1,9 +1,10 @@
-#include "audit/summary.hpp"
+#include "check/summary.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "support/json.hpp"
+#include "support/number_list.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {

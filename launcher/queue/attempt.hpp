@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "queue/backlog.hpp"
+#include "queue/queue.hpp"
+#include "supervise/stragglers.hpp"
+#include "supervise/supervisor.hpp"
+
+namespace rankbind {
+
+/// One run of one job: its process, its log, its time limit, and whatever it leaves behind.
+class Attempt {
+ public:
+  struct Outcome {
+    int status = 0;
+    /// How it failed. Empty if it succeeded.
+    std::string failure;
+    /// It left processes running, which have been killed.
+    bool left_processes = false;
+  };
+  /// It may destroy the attempt.
+  using EndHandler = std::function<void(const Outcome&)>;
+
+  Attempt(EventLoop& loop, Supervisor& supervisor, const QueueOptions& options, QueuedJob what,
+          Place where);
+
+  /// Throws if the job cannot start: a Failure with status 126 or 127 if its program is to blame.
+  void start(const Environment& inherited, const EndHandler& on_end);
+
+  /// A job that was told to stop has not done its work, whatever status it chooses.
+  void note_stop() { stopped_ = true; }
+
+  [[nodiscard]] Clock::duration elapsed() const { return Clock::now() - start_; }
+
+  QueuedJob job;
+  Place place;
+
+ private:
+  [[nodiscard]] std::vector<Descendant> processes() const;
+  void signal(int number) const;
+  void time_out();
+  void on_exit(Ending ending, const EndHandler& on_end);
+
+  Supervisor& supervisor_;
+  const QueueOptions& options_;
+  Clock::time_point start_ = Clock::now();
+  pid_t pid_ = 0;
+  bool timed_out_ = false;
+  bool stopped_ = false;
+  Timer timer_;
+  StragglerWatch stragglers_;
+};
+
+}  // namespace rankbind

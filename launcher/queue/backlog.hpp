@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "queue/job_command.hpp"
+#include "queue/job_lines.hpp"
+#include "queue/journal.hpp"
+
+namespace rankbind {
+
+struct QueuedJob {
+  JobCommand command;
+  JobRecord record;
+};
+
+/// The jobs that are still to run. It reads ahead by one only, so memory does not grow with the
+/// file.
+class Backlog {
+ public:
+  /// `ledger` is null if there is no journal. `on_skip` hears of each job that has succeeded
+  /// before.
+  Backlog(JobLines& lines, std::optional<std::string> command_template, Ledger* ledger,
+          std::function<void()> on_skip);
+
+  /// False at the end, or if a stream has no whole line yet. Throws InputError for a bad line.
+  bool has_job();
+  /// `has_job` must have said yes.
+  QueuedJob take();
+  /// It will be the next.
+  void put_back(QueuedJob job) { waiting_.push_front(std::move(job)); }
+
+  [[nodiscard]] bool exhausted() const { return waiting_.empty() && lines_.finished(); }
+
+ private:
+  JobLines& lines_;
+  std::optional<std::string> template_;
+  Ledger* ledger_;
+  std::function<void()> on_skip_;
+  std::deque<QueuedJob> waiting_;
+  std::int64_t jobs_read_ = 0;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "rankbind/plan.hpp"
+#include "support/text.hpp"
+
+namespace rankbind {
+
+/// The local ranks of which one thing is to be said.
+struct RankGroup {
+  std::string text;
+  IdSet ranks;
+
+  /// "rank 3", or "ranks 0-2".
+  [[nodiscard]] std::string who() const;
+};
+
+/// A group for each distinct text that is not empty, in the order in which they first come.
+std::vector<RankGroup> group_ranks(const Plan& plan,
+                                   const std::function<Words(const RankPlan&)>& texts_of);
+
+}  // namespace rankbind
