@@ -5,6 +5,8 @@ project(rankbind VERSION 0.1.0 LANGUAGES C CXX
 option(RANKBIND_TESTS "Build the tests" OFF)
 option(RANKBIND_PYTHON "Build the Python module" OFF)
 set(RANKBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(CMAKE_UNITY_BUILD "Compile each directory as one file, which is faster" ON)
+option(RANKBIND_STATIC_RUNTIME "Link libstdc++, fmt and libnuma into the program" ON)
 option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +26,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Aggregates here have default member values, and are meant to be initialised in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${RANKBIND_WERROR}>:-Werror>)
+
+add_compile_options(-ffunction-sections -fdata-sections)
 
 if(RANKBIND_SANITIZE)
   add_compile_options(-fsanitize=${RANKBIND_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
@@ -46,6 +50,16 @@ foreach(name hwloc numa)
   set_target_properties(found::${name} PROPERTIES
     IMPORTED_LOCATION ${${name}_library} INTERFACE_INCLUDE_DIRECTORIES ${${name}_headers})
 endforeach()
+
+function(unite_by_directory target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH directory)
+    cmake_path(GET directory FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 
 add_subdirectory(libbind)
 add_subdirectory(launcher)

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 
 add_library(rankbind_objects OBJECT ${sources})
+unite_by_directory(rankbind_objects)
 target_include_directories(rankbind_objects PUBLIC include src)
 target_link_libraries(rankbind_objects
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}

@@ -17,6 +17,8 @@ if(NOT RANKBIND_SANITIZE)
   add_executable(scheduler_tsan_tests unit/scheduler_test.cpp
     ${share}/scheduler.cpp ${share}/device_chooser.cpp)
   target_link_libraries(scheduler_tsan_tests PRIVATE rankbind_core GTest::gmock_main -fsanitize=thread)
+  # Those two files are in rankbind_core too. The instrumented ones come first, and count.
+  target_link_options(scheduler_tsan_tests PRIVATE LINKER:--allow-multiple-definition)
   target_compile_options(scheduler_tsan_tests PRIVATE -O0 -fsanitize=thread)
   set_target_properties(scheduler_tsan_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

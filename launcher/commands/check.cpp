@@ -15,7 +15,7 @@
 namespace rankbind {
 namespace {
 
-constexpr const char* summary =
+constexpr const char* check_summary =
     "Compare bindings, as the kernel reports them, with their plans. Without a plan,\n"
     "check that a process is near its GPU. By default the process is this one.\n"
     "With placement options, launch ranks that way and check each.";
@@ -84,7 +84,7 @@ void refuse_conflicts(const CommandLine& line) {
 
 void parse(std::span<const std::string> words, CheckOptions& options) {
   CommandLine line("rankbind check", "[options] [--pid PID... | --all | --merge [FILE...]]",
-                   summary);
+                   check_summary);
   add_options(line, options);
   // Options may follow the operands of --pid and --merge.
   for (Words rest = line.parse(words); !rest.empty();

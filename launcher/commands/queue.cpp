@@ -9,7 +9,7 @@
 namespace rankbind {
 namespace {
 
-constexpr const char* summary =
+constexpr const char* queue_summary =
     "Run independent jobs, each bound like a rank, and keep every GPU busy until they are done.\n"
     "FILE has a shell command on each line; '-' reads them from stdin as they come.";
 
@@ -47,7 +47,7 @@ void add_job_options(CommandLine& line, QueueOptions& options) {
 
 int queue_command(std::span<const std::string> words) {
   QueueOptions options;
-  CommandLine line("rankbind queue", "[options] FILE", summary);
+  CommandLine line("rankbind queue", "[options] FILE", queue_summary);
   add_job_options(line, options);
   options.placement.add_options(line, Placement::For::jobs);
 

@@ -10,7 +10,7 @@
 namespace rankbind {
 namespace {
 
-constexpr const char* summary =
+constexpr const char* run_summary =
     "Start ranks, each bound to its GPU's nearest cores, memory and NICs.\n"
     "As a rank of mpirun, srun or torchrun, bind that rank and become PROGRAM.\n"
     "\n"
@@ -58,6 +58,21 @@ void add_wire_up_options(CommandLine& line, RunOptions& options) {
               [&](const auto& word) { options.wired_by = parse_choice<MpiMode>(word); });
 }
 
+void add_run_options(CommandLine& line, RunOptions& options) {
+  options.placement.add_options(line);
+  add_wire_up_options(line, options);
+  add_supervision_options(line, options.supervision);
+  line.section("Other");
+  line.repeatable_option(
+      "-x,--set-env", "VAR=VALUE", "set a variable in every rank",
+      [&](const auto& setting) { set_variable(options.placement.request.environment, setting); });
+  line.flag("--reserve", "wait until the ranks can lease GPUs of their own", options.reserve);
+  line.flag("--slurm", "insist on being a task of srun", options.slurm);
+  line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
+              [&](const auto& text) { options.local_size = parse_count(text); });
+  line.flag("-v,--verbose", "print each rank's binding", options.verbose);
+}
+
 /// The options that a hand-over passes on to the rankbind that wraps each rank.
 Words options_for_ranks(const CommandLine& line, const Placement& placement) {
   const Words ours{"-n",        "--hosts",      "--hostfile", "--mpi",
@@ -81,20 +96,9 @@ Words options_for_ranks(const CommandLine& line, const Placement& placement) {
 
 int run_command(std::span<const std::string> words) {
   RunOptions options;
-  CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", summary);
-  options.placement.add_options(line);
-  add_wire_up_options(line, options);
-  add_supervision_options(line, options.supervision);
-  line.section("Other");
-  line.repeatable_option(
-      "-x,--set-env", "VAR=VALUE", "set a variable in every rank",
-      [&](const auto& setting) { set_variable(options.placement.request.environment, setting); });
-  line.flag("--reserve", "wait until the ranks can lease GPUs of their own", options.reserve);
-  line.flag("--slurm", "insist on being a task of srun", options.slurm);
-  line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
-              [&](const auto& text) { options.local_size = parse_count(text); });
-  line.flag("-v,--verbose", "print each rank's binding", options.verbose);
-
+  CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
+  // Declaring the options would be a twentieth of the time that `srun rankbind PROGRAM` takes.
+  if (!words.empty() && words.front().starts_with('-')) add_run_options(line, options);
   options.command = line.parse(words);
   if (options.command.empty()) reject("no program to run; see 'rankbind --help'");
   options.places = Placement::any_given(line);

@@ -119,7 +119,7 @@ Drawing draw_panel(const Panel& panel, int core_width) {
   return drawing;
 }
 
-std::string legend(const Picture& picture) {
+std::string svg_legend(const Picture& picture) {
   std::string text = picture.ranks > 0 ? "A core shows its rank." : "";
   if (picture.any_core([](const Core& core) { return core.ranks.size() > 1; }))
     text += " *: shared.";
@@ -150,7 +150,7 @@ std::string draw_svg(const Picture& picture) {
     }
     page.bottom += height + margin;
   }
-  if (const auto text = legend(picture); !text.empty()) {
+  if (const auto text = svg_legend(picture); !text.empty()) {
     page.svg += label(margin, page.bottom - gap, text, " fill=\"#667085\"");
     page.bottom += row;
   }

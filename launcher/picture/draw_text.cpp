@@ -32,9 +32,9 @@ class Canvas {
       if (used > indent && used + 1 + length(text) > inner_) {
         end_line(std::exchange(line, std::string(indent, ' ')), std::exchange(used, indent));
       }
-      const std::string gap = used > indent ? " " : "";
-      line += gap + painted(text, token.ranks);
-      used += length(gap) + length(text);
+      const std::string space = used > indent ? " " : "";
+      line += space + painted(text, token.ranks);
+      used += length(space) + length(text);
     }
     end_line(line, used);
   }
@@ -77,7 +77,7 @@ void draw_domain(Canvas& canvas, const Domain& domain, int core_width) {
   }
 }
 
-std::string legend(const Picture& picture) {
+std::string text_legend(const Picture& picture) {
   std::vector<std::string> parts{picture.ranks > 0 ? "A core shows its rank." : ". core"};
   const auto explain = [&](std::string_view mark, std::string_view meaning) {
     if (picture.any_core([&](const Core& core) { return mark_of(core) == mark; })) {
@@ -102,7 +102,7 @@ std::string draw_text(const Picture& picture, int width, bool coloured) {
     for (const Domain& domain : panel.domains) draw_domain(canvas, domain, core_width);
   }
   canvas.rule("");
-  return canvas.text() + legend(picture);
+  return canvas.text() + text_legend(picture);
 }
 
 }  // namespace rankbind::picture

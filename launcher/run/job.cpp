@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "binding/apply.hpp"
 #include "cli/messages.hpp"
 #include "cli/plan_text.hpp"
@@ -18,6 +20,18 @@ namespace rankbind {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// In the order of their numbers, except that ranks with the same CPUs take turns with the others,
+/// so that each starts while the one before it runs elsewhere.
+std::vector<const RankPlan*> starting_order(const std::vector<RankPlan>& ranks) {
+  std::map<CpuSet, int> seen;
+  std::multimap<int, const RankPlan*> by_turn;
+  for (const RankPlan& rank : ranks) by_turn.emplace(seen[rank.cpus]++, &rank);
+  std::vector<const RankPlan*> order;
+  order.reserve(ranks.size());
+  for (const auto& entry : by_turn) order.push_back(entry.second);
+  return order;
+}
 
 /// Decides what each event means for a job.
 class JobRun {
@@ -41,13 +55,7 @@ class JobRun {
     while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
     timeout_.stop();
 
-    StragglerWatch stragglers(loop_);
-    stragglers.start(find_descendants, job_.supervision.grace, [this](bool any_left) {
-      if (ending_ || supervisor_.empty()) return;
-      if (any_left) output_.say("ending processes that the ranks left running");
-      end_processes({SIGTERM});
-    });
-    while (!supervisor_.empty()) loop_.turn();
+    if (!supervisor_.empty()) outlast_stragglers();
 
     if (const auto warning = wire_up_.closing_warning(job_.program); warning && !status_) {
       output_.say("warning: " + *warning);
@@ -62,21 +70,31 @@ class JobRun {
   }
 
  private:
+  void outlast_stragglers() {
+    StragglerWatch stragglers(loop_);
+    stragglers.start(find_descendants, job_.supervision.grace, [this](bool any_left) {
+      if (ending_ || supervisor_.empty()) return;
+      if (any_left) output_.say("ending processes that the ranks left running");
+      end_processes({SIGTERM});
+    });
+    while (!supervisor_.empty()) loop_.turn();
+  }
+
   void start_ranks() {
     constexpr int batch = 16;
+    const auto order = starting_order(job_.ranks);
     for (int next = 0; next < length(job_.ranks) && !ending_ && !supervisor_.abandoned();) {
       try {
-        // A rank inherits its binding from this thread, so it is bound before its first
-        // instruction.
+        // A rank inherits this thread's binding, and so has it from its first instruction.
         const SavedBinding ours;
         do {
-          start_rank(job_.ranks[next]);
+          start_rank(*order[next]);
         } while (++next < length(job_.ranks) && next % batch != 0);
       } catch (const Failure& error) {
         end(error.status(), error.what());
       } catch (const std::exception& error) {
         end(status_for(error),
-            fmt::format("cannot start {}: {}", name_of(job_.ranks[next]), error.what()));
+            fmt::format("cannot start {}: {}", name_of(*order[next]), error.what()));
       }
       loop_.turn(false);
     }

@@ -58,13 +58,15 @@ class Image {
 };
 
 /// Runs on the parent's memory, so it makes system calls and nothing else. Returns errno.
-int set_up_and_exec(const Child& child, const Image& image, const rlimit& limit, pid_t parent) {
+int set_up_and_exec(const Child& child, const Image& image, const Origin& origin, pid_t parent) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return ESRCH;
   if (setpgid(0, child.group) != 0) return errno;
   for (const auto& [ours, theirs] : child.descriptors) {
     if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;
   }
-  setrlimit(RLIMIT_NOFILE, &limit);
+  setrlimit(RLIMIT_NOFILE, &origin.descriptor_limit);
+  // Left on our CPUs, the parent would wait behind the program before it could start the next.
+  origin.cpus.give_to(parent);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -75,13 +77,13 @@ int set_up_and_exec(const Child& child, const Image& image, const rlimit& limit,
 
 // vfork copies no page tables, and is safe beside other threads. posix_spawn would do, but it can
 // set neither a death signal nor a limit.
-pid_t spawn(const Child& child, const rlimit& descriptor_limit) {
+pid_t spawn(const Child& child, const Origin& origin) {
   const Image image(child);
   const pid_t parent = getpid();
   volatile int error = 0;
   const pid_t pid = vfork();
   if (pid == 0) {
-    error = set_up_and_exec(child, image, descriptor_limit, parent);
+    error = set_up_and_exec(child, image, origin, parent);
     _exit(exit_status::not_executable);
   }
   if (pid < 0) throw_errno("cannot start a process");

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "binding/kernel.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
@@ -26,10 +27,16 @@ struct Child {
   pid_t group = 0;
 };
 
-/// Starts a child with this thread's binding, no signal blocked, and the given descriptor limit.
-/// It is killed if this thread dies. Throws if it cannot start, with status 126 or 127 if exec
-/// fails.
-pid_t spawn(const Child& child, const rlimit& descriptor_limit);
+/// What this process had before it began to start others.
+struct Origin {
+  rlimit descriptor_limit{};
+  kernel::PreparedAffinity cpus{kernel::affinity()};
+};
+
+/// Starts a child with this thread's binding, no signal blocked, and the original descriptor limit.
+/// This thread, which must be the main one, gets its original CPUs back. The child is killed if it
+/// dies. Throws if the child cannot start, with status 126 or 127 if exec fails.
+pid_t spawn(const Child& child, const Origin& origin);
 
 /// Replaces this process. Only the path, arguments and environment apply.
 [[noreturn]] void exec(const Child& child);

@@ -41,14 +41,14 @@ Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedS
   loop_.on_readable(guard_.relay.get(), [this] { read_relay(); });
 
   // We hold a few descriptors for each child. The children get the usual limit back.
-  getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
-  const rlimit highest{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
+  getrlimit(RLIMIT_NOFILE, &origin_.descriptor_limit);
+  const rlimit highest{origin_.descriptor_limit.rlim_max, origin_.descriptor_limit.rlim_max};
   setrlimit(RLIMIT_NOFILE, &highest);
 }
 
 pid_t Supervisor::start(Child child, bool at_terminal, ExitHandler on_exit) {
   child.group = at_terminal ? guard_.group : 0;
-  const pid_t pid = spawn(child, descriptor_limit_);
+  const pid_t pid = spawn(child, origin_);
   children_[pid] = {std::move(on_exit), at_terminal};
   empty_ = false;
   return pid;

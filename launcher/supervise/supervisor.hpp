@@ -74,7 +74,7 @@ class Supervisor {
   std::function<void(RelayedSignal)> on_signal_;
   Fd signals_;
   Fd no_input_;
-  rlimit descriptor_limit_{};
+  Origin origin_;
   std::unordered_map<pid_t, Tracked> children_;
   Timer kill_timer_{loop_};
   bool empty_ = true;

@@ -39,7 +39,6 @@ void bind_thread(const RankPlan& rank) {
 SavedBinding::~SavedBinding() {
   try {
     kernel::set_affinity(cpus_);
-    if (policy_) static_cast<void>(kernel::set_memory_policy(*policy_));
   } catch (const std::exception&) {
     // The cpuset no longer holds what the thread had, so there is nothing to go back to.
     return;

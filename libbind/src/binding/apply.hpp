@@ -27,7 +27,7 @@ class SavedBinding {
 
  private:
   CpuSet cpus_ = kernel::affinity();
-  std::optional<kernel::Policy> policy_ = kernel::memory_policy();
+  kernel::SavedPolicy policy_;
 };
 
 }  // namespace rankbind

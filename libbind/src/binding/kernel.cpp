@@ -33,6 +33,7 @@ class Mask {
   unsigned long* words() { return words_.data(); }
   cpu_set_t* cpus() { return reinterpret_cast<cpu_set_t*>(words_.data()); }
   [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(unsigned long); }
+  std::vector<unsigned long> release() && { return std::move(words_); }
   void fill() { words_.assign(words_.size(), ~0UL); }
 
   [[nodiscard]] IdSet set() const {
@@ -125,11 +126,16 @@ CpuSet affinity(pid_t thread) {
 }
 
 void set_affinity(const CpuSet& cpus, pid_t thread) {
-  Mask mask(max_cpus, cpus);
-  if (sched_setaffinity(thread, mask.bytes(), mask.cpus()) != 0) {
-    const int number = errno;
-    throw SystemError(number, "cannot bind to CPUs " + cpus.str());
-  }
+  if (PreparedAffinity(cpus).give_to(thread)) return;
+  const int number = errno;
+  throw SystemError(number, "cannot bind to CPUs " + cpus.str());
+}
+
+PreparedAffinity::PreparedAffinity(const CpuSet& cpus) : words_(Mask(max_cpus, cpus).release()) {}
+
+bool PreparedAffinity::give_to(pid_t thread) const noexcept {
+  return sched_setaffinity(thread, words_.size() * sizeof(unsigned long),
+                           reinterpret_cast<const cpu_set_t*>(words_.data())) == 0;
 }
 
 std::string Policy::str() const {
@@ -161,8 +167,21 @@ bool set_memory_policy(const Policy& policy) {
   throw SystemError(error, "cannot set the memory policy to " + policy.str());
 }
 
+SavedPolicy::SavedPolicy() {
+  Mask mask(max_nodes);
+  if (int mode = 0; get_mempolicy(&mode, mask.words(), max_nodes + 1, nullptr, 0) == 0)
+    mode_ = mode;
+  nodes_ = mask.set();
+}
+
+// It fails only if the cpuset no longer holds those nodes, and then there is nothing to go back to.
+SavedPolicy::~SavedPolicy() {
+  if (mode_) set_mempolicy(*mode_, Mask(max_nodes, nodes_).words(), max_nodes + 1);
+}
+
 bool supports(const Policy& policy) {
-  return on_scratch_thread([&] { return set_memory_policy(policy) && memory_policy(); });
+  const SavedPolicy before;
+  return before.known() && set_memory_policy(policy);
 }
 
 }  // namespace rankbind::kernel

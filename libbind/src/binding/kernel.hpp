@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "rankbind/id_set.hpp"
 
@@ -23,6 +24,18 @@ CpuSet affinity(pid_t thread = 0);
 /// The kernel drops CPUs that are not allowed without saying so: read the result back.
 void set_affinity(const CpuSet& cpus, pid_t thread = 0);
 
+/// CPUs in the kernel's own form, for the child of a vfork, which may neither allocate nor throw.
+class PreparedAffinity {
+ public:
+  explicit PreparedAffinity(const CpuSet& cpus);
+
+  /// Returns false, with errno set, if the kernel refuses.
+  bool give_to(pid_t thread) const noexcept;
+
+ private:
+  std::vector<unsigned long> words_;
+};
+
 enum class PolicyMode { local, preferred, strict, interleave, other };
 
 struct Policy {
@@ -39,6 +52,25 @@ std::optional<Policy> memory_policy();
 
 /// Sets the calling thread's memory policy. Returns false if the system forbids or lacks it.
 [[nodiscard]] bool set_memory_policy(const Policy& policy);
+
+/// Puts the calling thread's memory policy back at the end of a scope, exactly: with its flags, and
+/// even if it is of a kind that `Policy` cannot express.
+class SavedPolicy {
+ public:
+  SavedPolicy();
+  SavedPolicy(const SavedPolicy&) = delete;
+  SavedPolicy& operator=(const SavedPolicy&) = delete;
+  ~SavedPolicy();
+
+  /// False if the system forbids reading the policy, so that it cannot be put back.
+  [[nodiscard]] bool known() const { return mode_.has_value(); }
+  /// Lets the thread keep whatever policy it has by then.
+  void discard() { mode_.reset(); }
+
+ private:
+  std::optional<int> mode_;
+  NodeSet nodes_;
+};
 
 /// Whether `set_memory_policy` would take effect. Changes nothing.
 bool supports(const Policy& policy);

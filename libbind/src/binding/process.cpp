@@ -68,7 +68,7 @@ class ThreadMove {
 };
 
 void bind_memory(RankPlan& rank, bool verify) {
-  const auto before = kernel::memory_policy();
+  kernel::SavedPolicy before;
   const auto policy = policy_of(rank);
   if (!kernel::set_memory_policy(policy)) {
     rank.numa_nodes = {};
@@ -76,12 +76,8 @@ void bind_memory(RankPlan& rank, bool verify) {
         fmt::format("memory is not bound: the system forbids the policy '{}'", policy.str()));
     return;
   }
-  try {
-    if (verify) verify_memory_policy(policy);
-  } catch (const Error&) {
-    static_cast<void>(kernel::set_memory_policy(before.value_or(kernel::Policy{})));
-    throw;
-  }
+  if (verify) verify_memory_policy(policy);
+  before.discard();
 }
 
 }  // namespace

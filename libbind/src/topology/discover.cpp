@@ -37,7 +37,7 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
       quote(file.native()), what, (wanted - present).str(), present.str());
 }
 
-Machine discover_live(const Discovery& discovery) {
+Machine discover_live(const Discovery& discovery, const Words& interfaces) {
   Hardware hardware = read_hardware_cached(discovery.environment);
   // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
   if (const auto file = lookup(discovery.environment, "HWLOC_XMLFILE")) {
@@ -47,7 +47,7 @@ Machine discover_live(const Discovery& discovery) {
   ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
   ask_amd_driver(hardware.gpus[Vendor::amd], query);
   ask_intel_driver(hardware.gpus[Vendor::intel], query);
-  read_nic_state(hardware.topology.nics);
+  read_nic_state(hardware.topology.nics, interfaces);
   return choose_vendor(std::move(hardware), discovery.vendor);
 }
 
@@ -65,7 +65,9 @@ Topology load_topology(const std::filesystem::path& file) {
 }
 
 Machine discover(const Discovery& discovery) {
-  Machine machine = discovery.file.empty() ? discover_live(discovery) : trust_file(discovery);
+  const Words interfaces = usable_interfaces();
+  Machine machine =
+      discovery.file.empty() ? discover_live(discovery, interfaces) : trust_file(discovery);
   Topology& topology = machine.topology;
   if (!discovery.file.empty()) {
     const CpuSet online = kernel::online_cpus();
@@ -76,7 +78,7 @@ Machine discover(const Discovery& discovery) {
   }
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
-  add_ip_interfaces(topology);
+  add_ip_interfaces(topology, interfaces);
   return machine;
 }
 

@@ -12,7 +12,7 @@ namespace rankbind {
 namespace {
 
 constexpr std::size_t largest_file = std::size_t{64} << 20;
-constexpr int newest_format = HWLOC_API_VERSION >> 16;
+constexpr int newest_hwloc_format = HWLOC_API_VERSION >> 16;
 
 HwlocTree new_tree(unsigned long more_flags = 0) {
   hwloc_topology_t tree = nullptr;
@@ -88,7 +88,7 @@ void skip_hwloc_plugins() {
 Hardware read_hardware(const std::filesystem::path& file) {
   const std::string text = read_user_file(file, "topology file", largest_file);
   try {
-    const std::string xml = normalise_topology_xml(text, newest_format);
+    const std::string xml = normalise_topology_xml(text, newest_hwloc_format);
     const HwlocTree tree = new_tree();
     if (!load_xml(tree, xml)) reject("hwloc rejects it (HWLOC_XML_VERBOSE=1 shows why)");
     Hardware hardware = to_hardware(tree);

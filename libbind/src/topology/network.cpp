@@ -15,26 +15,6 @@
 namespace rankbind {
 namespace {
 
-/// The interfaces that can carry TCP: up, with a carrier and an address. Loopback is last.
-std::vector<std::string> usable_interfaces() {
-  std::vector<std::string> names;
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return names;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    constexpr unsigned up = IFF_UP | IFF_RUNNING;
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if ((entry->ifa_flags & up) != up || (family != AF_INET && family != AF_INET6)) continue;
-    // Every interface has a link-local IPv6 address, and UCX will not use one.
-    const auto* address = reinterpret_cast<const sockaddr_in6*>(entry->ifa_addr);
-    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr)) continue;
-    const std::string_view label = entry->ifa_name;
-    append_unique(names, label.substr(0, label.find(':')));
-  }
-  std::stable_partition(names.begin(), names.end(), [](const auto& name) { return name != "lo"; });
-  return names;
-}
-
 std::string default_route_interface() {
   const std::string routes = read_kernel_file("/proc/net/route").value_or("");
   for (const auto line : split(routes, '\n')) {
@@ -44,7 +24,7 @@ std::string default_route_interface() {
   return "";
 }
 
-void read_rdma_state(Nic& nic, const std::vector<std::string>& usable) {
+void read_rdma_state(Nic& nic, const Words& usable) {
   const std::string ports = fmt::format("/sys/class/infiniband/{}/ports", nic.name);
   const auto numbers = list_directory(ports);
   if (!numbers.empty()) nic.active_ports.clear();
@@ -69,8 +49,26 @@ void read_slingshot_state(Nic& nic) {
 
 }  // namespace
 
-void add_ip_interfaces(Topology& topology) {
-  const auto usable = usable_interfaces();
+Words usable_interfaces() {
+  Words names;
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return names;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    constexpr unsigned up = IFF_UP | IFF_RUNNING;
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if ((entry->ifa_flags & up) != up || (family != AF_INET && family != AF_INET6)) continue;
+    // Every interface has a link-local IPv6 address, and UCX will not use one.
+    const auto* address = reinterpret_cast<const sockaddr_in6*>(entry->ifa_addr);
+    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr)) continue;
+    const std::string_view label = entry->ifa_name;
+    append_unique(names, label.substr(0, label.find(':')));
+  }
+  std::stable_partition(names.begin(), names.end(), [](const auto& name) { return name != "lo"; });
+  return names;
+}
+
+void add_ip_interfaces(Topology& topology, const Words& usable) {
   if (usable.empty()) return;
   const auto preferred = default_route_interface();
   topology.ip_interface = contains(usable, preferred) ? preferred : usable.front();
@@ -84,9 +82,7 @@ void add_ip_interfaces(Topology& topology) {
   }
 }
 
-void read_nic_state(std::vector<Nic>& nics) {
-  if (nics.empty()) return;
-  const auto usable = usable_interfaces();
+void read_nic_state(std::vector<Nic>& nics, const Words& usable) {
   for (Nic& nic : nics) {
     switch (nic.kind) {
       case NicKind::rdma: read_rdma_state(nic, usable); break;

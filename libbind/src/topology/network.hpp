@@ -1,16 +1,20 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "rankbind/topology.hpp"
+#include "support/text.hpp"
 
 namespace rankbind {
 
-/// Reads this machine's IP interfaces: sets `ip_interface`, and adds the virtual ones as NICs.
-void add_ip_interfaces(Topology& topology);
+/// This machine's interfaces that can carry TCP: up, with a carrier and an address. Loopback is
+/// last.
+Words usable_interfaces();
+
+/// Sets `ip_interface` to one of those, and adds the virtual ones as NICs.
+void add_ip_interfaces(Topology& topology, const Words& usable);
 
 /// Reads which ports and interfaces of this machine's NICs are up now.
-void read_nic_state(std::vector<Nic>& nics);
+void read_nic_state(std::vector<Nic>& nics, const Words& usable);
 
 }  // namespace rankbind
