@@ -77,3 +77,39 @@ def test_affinity_is_read_live():
     rankbind("topo").ok()
     plan = run("taskset", "-c", CPUS[-1], "rankbind", "plan", "--json").json()
     assert plan["pool"] == str(CPUS[-1])
+
+
+@pytest.mark.parametrize(
+    ("change", "undo"),
+    [
+        ("echo 0 >$cpu/online", "echo 1 >$cpu/online"),
+        ("echo 0 >$port/numa_node", "echo 3 >$port/numa_node"),
+        ("echo $$ >$group/cgroup.procs", "echo $$ >/sys/fs/cgroup/cgroup.procs"),
+    ],
+    ids=["a CPU goes offline", "a PCI port's node is corrected", "the cpuset narrows"],
+)
+def test_a_change_of_the_node_shows_at_once_and_so_does_its_end(vm, change, undo):
+    look = "rankbind topo --json | md5sum; rankbind topo --json --no-cache | md5sum"
+    before, fresh_before, during, fresh_during, after, fresh_after = (
+        vm(f"""export XDG_RUNTIME_DIR=$(mktemp -d); port=/sys/bus/pci/devices/0000:20:00.0
+            cpu=/sys/devices/system/cpu/cpu15 group=/sys/fs/cgroup/narrow
+            mkdir -p $group; echo 0-3 >$group/cpuset.cpus
+            {look}; {change}; {look}; {undo}; {look}""")
+        .ok()
+        .out.splitlines()
+    )
+    assert (before, during, after) == (fresh_before, fresh_during, fresh_after)
+    assert before == after != during
+
+
+def test_a_pci_device_that_is_removed_or_added_discards_it(vm):
+    version = "rankbind topo >/dev/null; stat -c %i.%y $XDG_RUNTIME_DIR/rankbind/topology"
+    smbus = "/sys/bus/pci/devices/0000:00:1f.3"
+    first, again, removed, added = (
+        vm(f"""set -e; export XDG_RUNTIME_DIR=$(mktemp -d); {version}; {version}
+            echo 1 >{smbus}/remove; {version}
+            echo 1 >/sys/class/pci_bus/0000:00/rescan; {version}""")
+        .ok()
+        .out.splitlines()
+    )
+    assert first == again != removed != added

@@ -197,6 +197,11 @@ def test_a_gpu_that_the_firmware_does_not_place_is_never_a_pass(vm):
     assert "the firmware reports no locality for GPU 0" in by_hand["checks"]["cpu"]["cause"]
 
 
+def test_a_gpu_whose_port_has_no_node_is_placed_by_its_own(vm):
+    port = "/sys/bus/pci/devices/0000:20:00.0/numa_node"
+    assert_bound(vm(f"echo -1 >{port}; rankbind probe; echo 3 >{port}").probes(), PLANNED)
+
+
 def test_the_exported_script_binds_mpiruns_ranks(vm):
     probes = (
         vm("""rankbind plan --export shell >/tmp/bind.sh

@@ -13,6 +13,7 @@
 
 #include "support/environment.hpp"
 #include "support/format.hpp"
+#include "support/text.hpp"
 
 namespace rankbind {
 namespace {
@@ -43,6 +44,20 @@ std::string entries_of(const char* path) {
   return text;
 }
 
+/// Root can correct a PCI device's NUMA node, and hwloc may then move all its neighbours. That
+/// taints the kernel, so on most nodes these hundreds of files need not be read.
+std::string corrected_nodes() {
+  constexpr unsigned long firmware_workaround = 1 << 11;
+  const auto taints =
+      parse_integer<unsigned long>(read_kernel_file("/proc/sys/kernel/tainted").value_or(""));
+  std::string text;
+  if (taints && (*taints & firmware_workaround) == 0) return text;
+  for (const auto& name : list_directory("/sys/bus/pci/devices")) {
+    text += read_kernel_file("/sys/bus/pci/devices/" + name + "/numa_node").value_or("");
+  }
+  return text;
+}
+
 /// Differs after a reboot or a change of hardware, and in another container. Empty if it cannot.
 std::string node_fingerprint() {
   std::string text = read_kernel_file("/proc/sys/kernel/random/boot_id").value_or("");
@@ -60,24 +75,19 @@ std::string node_fingerprint() {
   }
   struct sysinfo system {};
   sysinfo(&system);
-  return text + fmt::format("{} {}", system.totalram, hardware_reader_version());
+  return text + corrected_nodes() +
+         fmt::format("{} {}", system.totalram, hardware_reader_version());
 }
 
-/// What may change in a device that stays: an administrator corrects its node, or its link slows.
+/// A fast NIC whose link has slowed may no longer be a candidate.
 std::string device_fingerprint(const Hardware& hardware) {
   std::string text;
-  const auto add = [&](const PciAddress& pci, const char* name) {
-    text +=
-        read_kernel_file(fmt::format("/sys/bus/pci/devices/{}/{}", pci.str(), name)).value_or("");
-  };
-  for (const auto& entry : hardware.gpus) {
-    for (const Gpu& gpu : entry.second) add(gpu.pci, "numa_node");
-  }
   for (const Nic& nic : hardware.topology.nics) {
-    if (!nic.pci) continue;
-    add(*nic.pci, "numa_node");
-    if (nic.kind == NicKind::ethernet) continue;
-    for (const char* name : {"current_link_speed", "current_link_width"}) add(*nic.pci, name);
+    if (!nic.pci || nic.kind == NicKind::ethernet) continue;
+    for (const char* name : {"current_link_speed", "current_link_width"}) {
+      text += read_kernel_file(fmt::format("/sys/bus/pci/devices/{}/{}", nic.pci->str(), name))
+                  .value_or("");
+    }
   }
   return text;
 }
@@ -96,8 +106,9 @@ HardwareCache::HardwareCache(const Environment& environment) {
            entry.first != "HWLOC_HIDE_ERRORS";
   };
   const std::string no_cache = value_of(environment, "RANKBIND_NO_CACHE");
-  if ((!no_cache.empty() && no_cache != "0") || std::ranges::any_of(environment, steers_hwloc))
+  if ((!no_cache.empty() && no_cache != "0") || std::ranges::any_of(environment, steers_hwloc)) {
     return;
+  }
   fingerprint_ = node_fingerprint();
   if (fingerprint_.empty()) return;
   // Not in the home directory, which many nodes share.
@@ -105,8 +116,9 @@ HardwareCache::HardwareCache(const Environment& environment) {
       runtime && runtime->starts_with('/')) {
     directory_ = open_private_directory(*runtime + "/rankbind");
   }
-  if (!directory_)
+  if (!directory_) {
     directory_ = open_private_directory(fmt::format("/tmp/rankbind-cache-{}", geteuid()));
+  }
 }
 
 std::optional<Hardware> HardwareCache::load() const {
@@ -119,8 +131,9 @@ std::optional<Hardware> HardwareCache::load() const {
   if (text.compare(2 * node.size(), node.size(), digest(xml)) != 0) return std::nullopt;
   auto hardware = restore_hardware(xml);
   if (hardware &&
-      text.compare(node.size(), node.size(), digest(device_fingerprint(*hardware))) != 0)
+      text.compare(node.size(), node.size(), digest(device_fingerprint(*hardware))) != 0) {
     hardware.reset();
+  }
   return hardware;
 }
 

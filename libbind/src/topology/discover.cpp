@@ -5,6 +5,7 @@
 #include "binding/kernel.hpp"
 #include "support/environment.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 #include "topology/cache.hpp"
 #include "topology/drivers.hpp"
@@ -37,6 +38,16 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
       quote(file.native()), what, (wanted - present).str(), present.str());
 }
 
+/// hwloc places a device where the firmware puts its host bridge's first port. If that is nowhere,
+/// root may have given the device a node of its own.
+void place_by_own_node(const Topology& topology, const PciAddress& pci, Locality& locality) {
+  if (topology.numa_nodes.size() < 2 || !locality.cpus.includes(topology.cpus)) return;
+  const auto text = read_kernel_file(fmt::format("/sys/bus/pci/devices/{}/numa_node", pci.str()));
+  const int id = parse_integer(text.value_or("")).value_or(-1);
+  const auto node = std::ranges::find(topology.numa_nodes, id, &NumaNode::id);
+  if (node != topology.numa_nodes.end() && !node->cpus.empty()) locality.cpus = node->cpus;
+}
+
 Machine discover_live(const Discovery& discovery, const Words& interfaces) {
   Hardware hardware = read_hardware_cached(discovery.environment);
   // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
@@ -48,7 +59,13 @@ Machine discover_live(const Discovery& discovery, const Words& interfaces) {
   ask_amd_driver(hardware.gpus[Vendor::amd], query);
   ask_intel_driver(hardware.gpus[Vendor::intel], query);
   read_nic_state(hardware.topology.nics, interfaces);
-  return choose_vendor(std::move(hardware), discovery.vendor);
+  Machine machine = choose_vendor(std::move(hardware), discovery.vendor);
+  Topology& topology = machine.topology;
+  for (Gpu& gpu : topology.gpus) place_by_own_node(topology, gpu.pci, gpu.locality);
+  for (Nic& nic : topology.nics) {
+    if (nic.pci) place_by_own_node(topology, *nic.pci, nic.locality);
+  }
+  return machine;
 }
 
 Machine trust_file(const Discovery& discovery) {
