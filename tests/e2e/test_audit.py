@@ -317,6 +317,15 @@ def test_bad_options(two_gpus, rrun_file, options, words):
     assert_refused(rankbind("check", *options.split(), env=env, cwd=rrun_file.parent), words)
 
 
+def test_a_saved_plan_says_which_of_the_visible_gpus_is_the_ranks(two_gpus, tmp_path):
+    options = ["--topology", two_gpus, "--visible", "all", "--bind-to", "none", "-n", 4]
+    (tmp_path / "plan").write_text(rankbind("plan", "--json", *options).ok().out)
+    check = ["check", "--json", "--expected", tmp_path / "plan", *options]
+    assert rankbind(*check).status == 0
+    lines = sorted(rankbind(*check, "--map", "block").lines(), key=lambda line: line["rank"])
+    assert [line["checks"]["gpu"]["status"] for line in lines] == ["pass", "fail", "fail", "pass"]
+
+
 @pytest.mark.parametrize("visible", ["own", "rotate", "all"])
 @pytest.mark.parametrize(
     ("order", "statuses"),

@@ -43,6 +43,14 @@ Check check_gpu(const Expectation& expected, const Topology& topology, const Obs
     const auto set = lookup(seen.environment, name);
     actual.push_back(set ? name + "=" + shell_quote(*set) : name + " unset");
   }
+  // A program that no rankbind started chooses among the mask's GPUs in a way that we cannot see.
+  const auto device = number_in(seen.environment, "RANKBIND_DEVICE");
+  if (device && expected.device && device != expected.device && wanted == actual) {
+    return {Status::fail, fmt::format("RANKBIND_DEVICE={}", *expected.device),
+            fmt::format("RANKBIND_DEVICE={}", *device),
+            "it selects another of the mask's GPUs than the plan's",
+            "launch it with the plan's options"};
+  }
   const bool found = !gpus_here(expected, topology).empty();
   if (found && use.check.status != Status::skipped) return use.check;
   // The process sees more GPUs than its own, or we see none. Only the plan's mask can settle it.

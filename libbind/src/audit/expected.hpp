@@ -21,6 +21,7 @@ struct Expectation {
   /// Only in a plan.
   std::optional<int> local_rank;
   Environment masks;
+  std::optional<int> device;
 
   std::vector<NamedGpu> gpus;
   CpuSet cpus;

@@ -37,6 +37,7 @@ Expectation read_planned_rank(const Json& entry) {
   for (const auto& [name, value] : entry.value("env", Environment())) {
     if (contains(mask_variables(), name)) rank.masks[name] = value;
   }
+  if (entry.contains("device")) rank.device = read_id(entry["device"], "device");
   for (const Json& gpu : entry.at("gpus")) rank.gpus.push_back(read_gpu(gpu));
   rank.cpus = CpuSet::parse(entry.at("cpus").get<std::string>());
   rank.nodes = read_nodes(entry, "numa_nodes");
@@ -69,8 +70,9 @@ Expectations read_entries(const Json& document) {
     const auto& entry =
         entries.emplace_back(is_plan ? read_planned_rank(item) : read_rrun_gpu(item));
     const int number = is_plan ? *entry.local_rank : entry.gpus[0].id;
-    if (numbers.contains(number))
+    if (numbers.contains(number)) {
       reject("it has {} {} twice", is_plan ? "local rank" : "GPU", number);
+    }
     numbers.insert(number);
   }
   return entries;
