@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RANKBIND_BUILD", ROOT / "build"))
 RIGS = ROOT / "scripts/rigs"
 EXAMPLE = ROOT / "docs/examples/8-gpu-node.xml"
+TORCHRUN = ROOT / "build/torch/bin/torchrun"
 CPUS = sorted(os.sched_getaffinity(0))
 
 # Nothing else is passed on, so that the tests run alike inside a job or on a GPU node.

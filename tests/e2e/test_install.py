@@ -63,6 +63,11 @@ def test_pkg_config_serves_a_c_program(prefix, two_gpus, tmp_path):
     assert run(program, 1, 15, "true", env=env).ok().err == "3 0 0 "
 
 
+def test_the_program_loads_no_cxx_runtime(prefix):
+    needed = run("ldd", prefix / "bin/rankbind").ok().out
+    assert "libhwloc" in needed and not re.search(r"libstdc\+\+|libfmt|libnuma|libpmix", needed)
+
+
 def test_the_library_exports_only_what_its_headers_declare(prefix):
     (library,) = prefix.glob("lib*/**/librankbind.so.0")
     assert "[librankbind.so.0]" in run("readelf", "-d", library).ok().out

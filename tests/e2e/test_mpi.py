@@ -2,10 +2,9 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
-from harness import CPUS, ROOT, need, rankbind, run
+from harness import CPUS, ROOT, TORCHRUN, need, need_programs, rankbind, run
 
 COMPILERS = {
     "openmpi4": "mpicc.openmpi",
@@ -150,12 +149,9 @@ dist.destroy_process_group()
 
 @pytest.mark.parametrize("under_torchrun", [False, True])
 def test_a_gloo_all_reduce(two_gpus, under_torchrun):
-    python = os.environ.get("RANKBIND_TORCH_PYTHON")
-    if not python:
-        pytest.skip(
-            "optional, as torch is large: set RANKBIND_TORCH_PYTHON to a Python that has it"
-        )
-    torchrun = [Path(python).with_name("torchrun"), "--nproc-per-node=2", "--no-python", "rankbind"]
+    need_programs(TORCHRUN)
+    python = TORCHRUN.with_name("python")
+    torchrun = [TORCHRUN, "--nproc-per-node=2", "--no-python", "rankbind"]
     launcher = torchrun if under_torchrun else ["rankbind", "--torch"]
     env = {"GLOO_SOCKET_IFNAME": "lo"}
     out = run(*launcher, "--topology", two_gpus, python, "-c", ALL_REDUCE, env=env).ok().out
