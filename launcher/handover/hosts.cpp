@@ -59,20 +59,27 @@ void add_hosts(Hosts& hosts, const std::string& list) {
   for (const auto& entry : parse_list(list)) add_host(hosts, entry);
 }
 
-void add_hostfile(Hosts& hosts, const std::string& path) {
-  std::string text = read_user_file(path, "host file", largest_hostfile);
-  if (text.find('\0') != std::string::npos)
-    reject("{} has a NUL byte; is it UTF-16, or not text?", quote(path));
+void add_host_lines(Hosts& hosts, std::string text) {
+  if (text.find('\0') != std::string::npos) reject("it has a NUL byte; is it UTF-16, or not text?");
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   for (int number = 1; const auto line : split(text, '\n')) {
     try {
       add_line(hosts, without_byte_order_mark(line));
     } catch (const InputError& error) {
-      reject("{}, line {}: {}", quote(path), number, error.what());
+      reject("line {}: {}", number, error.what());
     }
     ++number;
   }
-  if (hosts.empty()) reject("{} names no host", quote(path));
+  if (hosts.empty()) reject("it names no host");
+}
+
+void add_hostfile(Hosts& hosts, const std::string& path) {
+  std::string text = read_user_file(path, "host file", largest_hostfile);
+  try {
+    add_host_lines(hosts, std::move(text));
+  } catch (const InputError& error) {
+    reject("{}: {}", quote(path), error.what());
+  }
 }
 
 Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual) {
@@ -83,13 +90,15 @@ Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual) {
     if (!host.ranks) ++open;
     if (host.ranks && total) left -= *(host.ranks = std::min(*host.ranks, left));
   }
-  if (left > 0 && open == 0)
+  if (left > 0 && open == 0) {
     reject("-n asks for {} ranks, but the hosts take {}", *total, *total - left);
+  }
   for (Host& host : hosts) {
     if (host.ranks) continue;
     host.ranks = left / open + (left % open > 0 ? 1 : 0);
-    if (host.ranks > Request::max_ranks)
+    if (host.ranks > Request::max_ranks) {
       reject("a node takes at most {} ranks", Request::max_ranks);
+    }
     left -= *host.ranks;
     --open;
   }

@@ -17,11 +17,11 @@ using Hosts = std::vector<Host>;
 void add_hosts(Hosts& hosts, const std::string& list);
 
 /// Reads lines of "HOST", "HOST:N" or "HOST slots=N", with comments after "#". Throws InputError.
+void add_host_lines(Hosts& hosts, std::string text);
 void add_hostfile(Hosts& hosts, const std::string& path);
 
 /// Settles each host's ranks, and drops hosts that get none. With a `total`, hosts that have a
-/// count fill up in order, and the others share the rest evenly. Without one, they get `usual`
-/// each.
+/// count fill up in order, and the others share the rest evenly. Without one, each gets `usual`.
 Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual);
 
 }  // namespace rankbind

@@ -9,7 +9,10 @@
 #include "../unit/machines.hpp"
 #include "audit/expected.hpp"
 #include "audit/merge.hpp"
+#include "audit/neighbours.hpp"
+#include "cli/values.hpp"
 #include "handover/escape.hpp"
+#include "handover/hosts.hpp"
 #include "job/own_share.hpp"
 #include "plan/plan_json.hpp"
 #include "queue/job_command.hpp"
@@ -17,6 +20,7 @@
 #include "queue/journal.hpp"
 #include "rankbind/scheduler.hpp"
 #include "support/text.hpp"
+#include "topology/xml_text.hpp"
 #include "wireup/pmi1_protocol.hpp"
 
 namespace rankbind {
@@ -41,8 +45,9 @@ void variables(const std::string& text) {
   Request request;
   for (const auto line : split(text, '\n')) {
     const auto equals = line.find('=');
-    if (equals != std::string_view::npos)
+    if (equals != std::string_view::npos) {
       request.environment.emplace(line.substr(0, equals), line.substr(equals + 1));
+    }
   }
   if (request.environment.empty()) return;
   const auto member = find_membership(request.environment, {{.cpus = CpuSet::range(0, 15)}});
@@ -74,8 +79,9 @@ void job_file(const std::string& text) {
   const auto lines = job_lines(text, text.size());
   require(job_lines(text, 3) == lines);
   Child child{.environment = {{"PATH", "/nowhere"}}};
-  if (!lines.empty())
+  if (!lines.empty()) {
     JobCommand(complete_template(lines.front()), lines.back()).fill(child, "0,1", 1);
+  }
 }
 
 void journal(const std::string& text) {
@@ -87,12 +93,31 @@ void check_lines(const std::string& text) {
   Audit audit;
   add_lines(audit, text, "input");
   call_the_roll(audit);
+  for (const auto& [host, neighbours] : by_host(audit.records)) compare_neighbours(neighbours);
 }
 
 void escaped_words(const std::string& text) {
-  if (text.find('\0') == std::string::npos)
+  if (text.find('\0') == std::string::npos) {
     require(unescape_words(escape_words({}, {text})).back() == text);
+  }
   unescape_words({"--escaped", text});
+}
+
+void host_file(const std::string& text) {
+  Hosts hosts;
+  add_host_lines(hosts, text);
+  int total = 0;
+  for (const Host& host : spread_ranks(hosts, 7, 0)) total += host.ranks.value();
+  require(total == 7);
+}
+
+void topology_xml(const std::string& text) {
+  require(normalise_topology_xml(text, 2).starts_with("<topology"));
+}
+
+void quantity(const std::string& text) {
+  const bool is_size = text.find_first_of("GMgB") != std::string::npos;
+  require(is_size ? parse_size(text) > 0 : parse_duration(text).count() >= 0);
 }
 
 void expected_file(const std::string& text) { parse_expectations(text, "input"); }
@@ -104,9 +129,9 @@ void settings(const std::string& text) { SchedulerConfig::from_json(text); }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rankbind;
-  constexpr std::array parsers{cpu_list,      gpu_list,  variables,   pmi_messages,
-                               job_file,      journal,   check_lines, escaped_words,
-                               expected_file, rank_plan, settings};
+  constexpr std::array parsers{cpu_list, gpu_list,    variables,     pmi_messages,  job_file,
+                               journal,  check_lines, escaped_words, expected_file, rank_plan,
+                               settings, host_file,   topology_xml,  quantity};
   if (size == 0) return 0;
   try {
     parsers[static_cast<std::uint8_t>(data[0] - 'a') % parsers.size()]({data + 1, data + size});
