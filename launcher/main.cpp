@@ -53,8 +53,9 @@ int dispatch(std::span<const std::string> words) {
     if (failure.status() != exit_status::not_found) throw;
     std::string hint = suggestion(first, names);
     for (const auto& name : names) {
-      if (contains(words, name))
+      if (contains(words, name)) {
         hint = fmt::format("; a command goes first: 'rankbind {} ...'", name);
+      }
     }
     throw Failure(failure.status(), failure.what() + hint);
   }

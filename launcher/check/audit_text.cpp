@@ -72,8 +72,9 @@ std::string culprits(const std::vector<const Record*>& records, bool with_hosts)
   std::vector<int> numbers;
   std::set<std::string> hosts;
   for (const Record* record : records) {
-    if (const auto number = record->pid ? record->pid : record->report.rank)
+    if (const auto number = record->pid ? record->pid : record->report.rank) {
       numbers.push_back(*number);
+    }
     hosts.insert(record->host);
   }
   const auto who = numbers.empty() ? count_of(length(records), "line")

@@ -120,8 +120,9 @@ Topology Placement::describe() const {
 
 Environment Placement::environment_for_programs() const {
   Environment environment = request.environment;
-  if (!topology_file.empty())
+  if (!topology_file.empty()) {
     environment[std::string(topology_variable)] = std::filesystem::absolute(topology_file);
+  }
   return environment;
 }
 

@@ -25,8 +25,9 @@ Quantity split_quantity(std::string_view text) {
 
 int parse_count(std::string_view text, int least) {
   const auto count = parse_integer(text);
-  if (!count || *count < least)
+  if (!count || *count < least) {
     reject("{} is not a whole number of at least {}", quote(text), least);
+  }
   return *count;
 }
 
@@ -58,8 +59,9 @@ std::uint64_t parse_size(std::string_view text) {
     return unit == letter || unit == letter + "b" || unit == letter + "ib";
   };
   const double scale = unit.empty() || is("m") ? 0x1p20 : is("g") ? 0x1p30 : 0;
-  if (!(value * scale >= 1 && value * scale < 0x1p60))
+  if (!(value * scale >= 1 && value * scale < 0x1p60)) {
     reject("{} is not a size such as 512M or 8G", quote(text));
+  }
   return static_cast<std::uint64_t>(value * scale);
 }
 

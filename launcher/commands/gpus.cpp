@@ -33,9 +33,10 @@ std::string inventory_json(const std::vector<GpuStatus>& gpus) {
   Json document{{"schema", json_schema}, {"gpus", Json::array()}};
   for (const GpuStatus& gpu : gpus) {
     Json holder;
-    if (gpu.holder)
+    if (gpu.holder) {
       holder = {
           {"pid", gpu.holder->pid}, {"uid", gpu.holder->uid}, {"user", user_name(gpu.holder->uid)}};
+    }
     document["gpus"].push_back({{"id", gpu.id},
                                 {"uuid", or_null(gpu.uuid)},
                                 {"model", or_null(gpu.model)},

@@ -65,20 +65,19 @@ std::string memory_option(const RankPlan& rank) {
 std::string gpu_lines(const Topology& topology, const Topology& anonymous, const RankPlan& rank) {
   if (rank.gpus.empty()) return "";
   std::string lines;
+  const bool empty_shows_all = topology.vendor == Vendor::intel;
   auto devices = visible_gpus(topology, rank.env).devices;
   for (Device& device : devices) {
     device.gpu = find_gpu(anonymous, device.gpu->id);
     if (!device.part.empty()) continue;
-    lines += fmt::format(
-        "  need_gpu \"${{{}{}-any}}\" {}\n", traits(topology.vendor).mask,
-        topology.vendor == Vendor::intel ? ":" : "",  // Only Intel's shows all when empty.
-
-        device.gpu->mask_index.value());
+    lines += fmt::format("  need_gpu \"${{{}{}-any}}\" {}\n", traits(topology.vendor).mask,
+                         empty_shows_all ? ":" : "", device.gpu->mask_index.value());
   }
   const MaskSetting mask = mask_showing(anonymous, std::move(devices));
   for (const auto& name : mask.unset) lines += fmt::format("  unset {}\n", name);
-  for (const auto& [name, value] : mask.set)
+  for (const auto& [name, value] : mask.set) {
     lines += fmt::format("  export {}={}\n", name, shell_quote(value));
+  }
   return lines + fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
 }
 

@@ -56,8 +56,9 @@ void add_gpus(const Topology& topology, const Plan& plan, Words& options, Words&
   }
   const auto device_files = [&](const RankPlan& rank) {
     IdSet numbers;
-    for (const auto& gpu : rank.gpus)
+    for (const auto& gpu : rank.gpus) {
       numbers.insert(find_gpu(topology, gpu.id)->minor.value_or(gpu.id));
+    }
     return numbers;
   };
   options.push_back("--gpu-bind=mask_gpu:" + masks(plan, device_files));

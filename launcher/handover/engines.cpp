@@ -58,8 +58,7 @@ bool site_has_chosen(MpiFamily family, const Environment& environment) {
   return type != "none" && !type->starts_with(family == MpiFamily::mpich ? "pmix" : "pmi2");
 }
 
-/// Fits `each` tasks into the CPUs that the allocation has on a node, which it sized for other
-/// tasks.
+/// Fits `each` tasks into the allocation's CPUs on a node, which were sized for other tasks.
 void fit_to_cpus(Words& words, int each, const Environment& environment) {
   constexpr std::string_view name = "SLURM_JOB_CPUS_PER_NODE";
   const auto counts = slurm::expand_counts(name, value_of(environment, name));
@@ -79,8 +78,9 @@ Words task_count(const RunOptions& options, const Environment& environment,
     Words words{fmt::format("--nodes={}", std::min(nodes, *request.ranks)),
                 fmt::format("--ntasks={}", *request.ranks)};
     const int each = (*request.ranks - 1) / nodes + 1;
-    if (environment.contains("SLURM_NTASKS_PER_NODE"))
+    if (environment.contains("SLURM_NTASKS_PER_NODE")) {
       words.push_back(fmt::format("--ntasks-per-node={}", each));
+    }
     fit_to_cpus(words, each, environment);
     return words;
   }
@@ -134,8 +134,9 @@ Engine srun_engine(const RunOptions& options, MpiFamily family, const Environmen
     engine.serves = family_for_srun(family, environment);
     command.emplace_back(engine.serves == MpiFamily::mpich ? "--mpi=pmi2" : "--mpi=pmix");
   }
-  for (auto& word : task_count(options, environment, ranks_per_node))
+  for (auto& word : task_count(options, environment, ranks_per_node)) {
     command.push_back(std::move(word));
+  }
   command.emplace_back("--cpu-bind=none");
   // A device cgroup for each task would break CUDA IPC between ranks.
   if (environment.contains("SLURM_GPUS_PER_TASK")) command.emplace_back("--gpu-bind=none");

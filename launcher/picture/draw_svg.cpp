@@ -121,8 +121,9 @@ Drawing draw_panel(const Panel& panel, int core_width) {
 
 std::string svg_legend(const Picture& picture) {
   std::string text = picture.ranks > 0 ? "A core shows its rank." : "";
-  if (picture.any_core([](const Core& core) { return core.ranks.size() > 1; }))
+  if (picture.any_core([](const Core& core) { return core.ranks.size() > 1; })) {
     text += " *: shared.";
+  }
   if (picture.any_core([](const Core& core) { return core.forbidden; })) text += " x: not ours.";
   if (picture.any_core([](const Core& core) { return core.after_seam; })) text += " Gap: next L3.";
   return text;
@@ -156,8 +157,8 @@ std::string draw_svg(const Picture& picture) {
   }
   const int width = margin + std::max(columns, 1) * (panel_width + margin);
   return fmt::format(
-      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} "
-      "{1}\" "
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" "
+      "width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
       "font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\" font-size=\"13\" "
       "fill=\"#101828\">\n<title>{2}</title>\n{3}{4}</svg>\n",
       width, page.bottom, escaped(picture.title), box(0, 0, width, page.bottom, "#fff", "none", 0),

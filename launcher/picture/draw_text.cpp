@@ -71,8 +71,9 @@ void draw_domain(Canvas& canvas, const Domain& domain, int core_width) {
   if (!cores.empty()) canvas.flow("  cores  ", cores);
   for (const Branch& branch : domain.branches) {
     std::vector<Token> devices;
-    for (const Device& device : branch)
+    for (const Device& device : branch) {
       devices.push_back({"[" + device.label() + "]", device.ranks});
+    }
     canvas.flow("  PCIe   ", devices);
   }
 }
@@ -87,8 +88,9 @@ std::string text_legend(const Picture& picture) {
   if (picture.ranks > 0) explain(".", "idle");
   explain("*", "shared");
   explain("x", "not ours");
-  if (picture.any_core([](const Core& core) { return core.after_seam; }))
+  if (picture.any_core([](const Core& core) { return core.after_seam; })) {
     parts.emplace_back("/ next L3");
+  }
   return "  " + join(parts, "   ") + '\n';
 }
 

@@ -17,12 +17,10 @@ struct QueuedJob {
   JobRecord record;
 };
 
-/// The jobs that are still to run. It reads ahead by one only, so memory does not grow with the
-/// file.
+/// The jobs that are still to run. It reads only one ahead, so a long file costs no memory.
 class Backlog {
  public:
-  /// `ledger` is null if there is no journal. `on_skip` hears of each job that has succeeded
-  /// before.
+  /// `ledger` is null without a journal. `on_skip` hears of each job that succeeded before.
   Backlog(JobLines& lines, std::optional<std::string> command_template, Ledger* ledger,
           std::function<void()> on_skip);
 

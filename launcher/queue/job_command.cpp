@@ -71,8 +71,9 @@ std::string complete_template(std::string_view text) {
     return substitute(script, "{}", [](char) { return ""; }) != script;
   };
   std::string script(trim(text));
-  if (!has_mark(script) && !has_mark(script += " {}"))
+  if (!has_mark(script) && !has_mark(script += " {}")) {
     reject("it ends in a comment, and has no {{}} for the value");
+  }
   return script;
 }
 
@@ -83,8 +84,9 @@ JobCommand::JobCommand(const std::optional<std::string>& command_template, std::
     return;
   }
   // A line from a script that ran its jobs in the background would end before its work does.
-  if (line.ends_with(" &"))
+  if (line.ends_with(" &")) {
     line = std::string(trim(std::string_view(line).substr(0, line.size() - 1)));
+  }
   script_ = std::move(line);
 }
 

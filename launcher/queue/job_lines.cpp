@@ -48,8 +48,9 @@ JobLines::JobLines(const std::string& path)
     const int error = S_ISDIR(status.st_mode) ? EISDIR : errno;
     reject("cannot read {}: {}", name_, error_text(error));
   }
-  if (isatty(file_.get()) != 0)
+  if (isatty(file_.get()) != 0) {
     reject("{} is a terminal; give the jobs in a file or a pipe", name_);
+  }
   if (!S_ISREG(status.st_mode)) return;
 
   const off_t start = lseek(file_.get(), 0, SEEK_CUR);

@@ -101,8 +101,9 @@ Journal::Journal(std::string path, bool resume, Ledger& ledger)
 // A queue that was just killed takes a moment to end its jobs.
 void Journal::lock(bool wait) {
   for (int tries_left = wait ? 200 : 0; flock(file_.get(), LOCK_EX | LOCK_NB) != 0; --tries_left) {
-    if (errno != EWOULDBLOCK)
+    if (errno != EWOULDBLOCK) {
       reject("it cannot be locked ({}); choose another with --journal", error_text(errno));
+    }
     if (tries_left == 0) reject("another queue is using it");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -132,8 +133,9 @@ void Journal::replay(Ledger& ledger) {
     for (; (end = unread.find('\n', end)) != std::string::npos; start = ++end) {
       take(std::string_view(unread).substr(start, end - start));
     }
-    if (unread.erase(0, start).size() > longest_line)
+    if (unread.erase(0, start).size() > longest_line) {
       reject("a line is longer than the limit of 16 MiB");
+    }
   }
   torn_ = !unread.empty();
   if (torn_) take(unread);
@@ -168,8 +170,9 @@ void Journal::append(const JobRecord& record) {
 }
 
 void Journal::sync() {
-  if (fdatasync(file_.get()) != 0 && errno != EINVAL)
+  if (fdatasync(file_.get()) != 0 && errno != EINVAL) {
     throw_errno("cannot write journal {}", quote(path_));
+  }
 }
 
 }  // namespace rankbind

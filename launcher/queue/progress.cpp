@@ -55,8 +55,9 @@ std::string Progress::time_left(const std::vector<Running>& running) const {
 
 void Progress::draw(const std::vector<Running>& running) {
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < 2 || size.ws_row < 3)
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < 2 || size.ws_row < 3) {
     size = {24, 80};
+  }
   std::vector<std::string> lines{fmt::format(
       "{}{}; {}", counts(), total_ ? fmt::format(", of {}", *total_) : "", time_left(running))};
   for (int device = 0; device < seating_.devices(); ++device) {
@@ -67,8 +68,9 @@ void Progress::draw(const std::vector<Running>& running) {
                                   clock_time(job.so_far), job.record->number,
                                   printable(clip(job.record->command, size.ws_col))));
     }
-    if (lines.size() == before)
+    if (lines.size() == before) {
       lines.push_back(fmt::format("  {}  idle", seating_.name_of(device)));
+    }
   }
   lines.resize(std::min<std::size_t>(lines.size(), size.ws_row - 1));
 
@@ -79,8 +81,9 @@ void Progress::draw(const std::vector<Running>& running) {
 }
 
 void Progress::erase() {
-  if (lines_drawn_ > 0)
+  if (lines_drawn_ > 0) {
     write_all(STDERR_FILENO, fmt::format("\r\x1b[{}A\x1b[J", std::exchange(lines_drawn_, 0)));
+  }
 }
 
 void Progress::say(std::string_view message) {
@@ -104,8 +107,9 @@ void Progress::close(bool complete) {
     text += fmt::format("Job {} {}: {}\n  log: {}\n", job.number, printable(job.failure),
                         printable(clip(job.command, 200)), printable(job.log));
   }
-  if (failed_ > std::ssize(failures_))
+  if (failed_ > std::ssize(failures_)) {
     text += fmt::format("and {} more\n", failed_ - std::ssize(failures_));
+  }
   // A reader that has gone changes nothing about how the jobs went.
   write_all(STDOUT_FILENO, text);
 }

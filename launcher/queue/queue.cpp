@@ -175,8 +175,9 @@ class QueueRun {
   }
 
   void on_signal(RelayedSignal signal) {
-    if (signal.number == SIGUSR1 || signal.number == SIGUSR2)
+    if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
       return supervisor_.signal_children(signal.number);
+    }
     status_ = exit_status::of_signal(signal.number);
     if (signal.number == SIGINT && !std::exchange(interrupted_, true) && !stopping_) {
       return progress_.say(fmt::format("finishing {}; Ctrl-C again stops them",
@@ -190,8 +191,9 @@ class QueueRun {
   void redraw() {
     std::vector<Progress::Running> jobs;
     jobs.reserve(running_.size());
-    for (const Attempt& one : running_)
+    for (const Attempt& one : running_) {
       jobs.push_back({&one.job.record, &one.place, one.elapsed()});
+    }
     // In the background, the display would write over whatever the user is doing.
     if (supervisor_.in_foreground(STDERR_FILENO)) progress_.draw(jobs);
     redraw_.start(250ms, [this] { redraw(); });

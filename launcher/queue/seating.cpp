@@ -79,8 +79,9 @@ void Seating::plan_cpu_shares() {
     share.rank = 0;
     set_rank_variables(share, 1, request);
     const Vendor vendor = pool_.topology().vendor;
-    if (pool_.size() > 0 && vendor != Vendor::intel)
+    if (pool_.size() > 0 && vendor != Vendor::intel) {
       share.env[std::string(traits(vendor).mask)] = "";
+    }
     plans_[{{device}, 0}] = std::move(share);
   }
   states_.resize(plans_.size());
@@ -171,8 +172,9 @@ std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
     std::vector<int> devices;
     std::vector<GpuLock*> locks;
     for (const Candidate& one : order) {
-      if (states_[one.device].taken[seat] || (gpus_per_job_ == 1 && states_[first].taken[seat]))
+      if (states_[one.device].taken[seat] || (gpus_per_job_ == 1 && states_[first].taken[seat])) {
         continue;
+      }
       devices.push_back(one.device);
       locks.push_back(&locks_[one.device]);
     }

@@ -21,9 +21,8 @@ WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Memb
     const auto refusal = [&](const char* plugin, const char* mode) {
       return fmt::format(
           "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
-          "start every rank, as in "
-          "'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' (or say --mpi {} for a separate "
-          "MPI job in each task)",
+          "start every rank, as in 'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' "
+          "(or say --mpi {} for a separate MPI job in each task)",
           task->launcher, plugin, ranks, mode);
     };
     wire_up.pmix.refusal = refusal("pmix", "pmix");

@@ -37,8 +37,9 @@ std::optional<Pipe> open_terminal(int model) {
   if (!channel.write_end || tcgetattr(channel.write_end.get(), &modes) != 0) return std::nullopt;
   modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);
   tcsetattr(channel.write_end.get(), TCSANOW, &modes);
-  if (winsize size{}; ioctl(model, TIOCGWINSZ, &size) == 0)
+  if (winsize size{}; ioctl(model, TIOCGWINSZ, &size) == 0) {
     ioctl(channel.read_end.get(), TIOCSWINSZ, &size);
+  }
   return channel;
 }
 

@@ -41,8 +41,7 @@ class RankOutput {
   int ranks_;
   ErrorHandler on_error_;
   LineMerger out_;
-  /// Absent if stdout and stderr are one file. Each rank then has one stream, which keeps its
-  /// order.
+  /// Absent if stdout and stderr are one file. Each rank then has one stream, and so one order.
   std::optional<LineMerger> err_;
 };
 

@@ -28,8 +28,9 @@ std::vector<GpuLock> reserve_gpus(const Topology& topology, Request& request, bo
       reject("--reserve needs {}, but the job has {} (see 'rankbind gpus')", wanted,
              count_of(healthy, "healthy GPU"));
     }
-    if (dry_run)
+    if (dry_run) {
       throw Failure(exit_status::check_failed, fmt::format("it would have to wait for {}", wanted));
+    }
     if (first) say(fmt::format("waiting for {} to be free (see 'rankbind gpus')", wanted));
     std::this_thread::sleep_for(25ms);
   }

@@ -19,8 +19,9 @@ Job make_job(const RunOptions& options, std::vector<RankPlan> ranks,
   if (options.torch) set_torch_master(program.environment, outer);
   for (RankPlan& rank : job.ranks) {
     if (options.torch) set_torch_ranks(rank);
-    if (options.verbose)
+    if (options.verbose) {
       say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));
+    }
   }
   return job;
 }

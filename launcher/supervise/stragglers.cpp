@@ -24,8 +24,9 @@ void StragglerWatch::look() {
         read_kernel_file("/proc/" + std::to_string(process.pid) + "/schedstat").value_or("");
   }
   if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||
-      std::ranges::any_of(left, &Descendant::busy))
+      std::ranges::any_of(left, &Descendant::busy)) {
     last_active_ = now;
+  }
   seen_ = std::move(left);
   if (!seen_.empty() && now < std::min(deadline_, last_active_ + 250ms)) {
     return tick_.start(10ms, [this] { look(); });

@@ -109,8 +109,9 @@ void Supervisor::read_own_signals() {
 
 void Supervisor::read_relay() {
   RelayedSignal signal;
-  if (read(guard_.relay.get(), &signal, sizeof signal) == sizeof signal)
+  if (read(guard_.relay.get(), &signal, sizeof signal) == sizeof signal) {
     return handle(signal, true);
+  }
   loop_.forget(guard_.relay.get());
   guard_.relay.reset();
   kill_all();
@@ -133,8 +134,9 @@ void Supervisor::handle(RelayedSignal signal, bool relayed) {
 void Supervisor::on_stop(pid_t pid, int number) {
   const auto child = children_.find(pid);
   if (child == children_.end() || child->second.at_terminal ||
-      (number != SIGTTIN && number != SIGTTOU))
+      (number != SIGTTIN && number != SIGTTOU)) {
     return;
+  }
   child->second.wanted_terminal = number;
   killpg(pid, SIGKILL);
 }

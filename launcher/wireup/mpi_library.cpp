@@ -76,8 +76,9 @@ MpiFamily linked_mpi(const std::vector<std::string>& command, const Environment&
     const bool is_program = i == 0 || has("/");
     const auto path = is_program ? search_path(command[i], environment) : std::nullopt;
     if (const auto family = path ? linked_by(*path) : MpiFamily::unknown;
-        family != MpiFamily::unknown)
+        family != MpiFamily::unknown) {
       return family;
+    }
   }
   return MpiFamily::unknown;
 }

@@ -11,8 +11,9 @@ class Message {
   explicit Message(std::string_view line) : line_(line) {
     for (const auto word : split(line, ' ')) {
       const auto equals = word.find('=');
-      if (equals != std::string_view::npos)
+      if (equals != std::string_view::npos) {
         fields_.emplace(word.substr(0, equals), word.substr(equals + 1));
+      }
     }
   }
 
@@ -53,8 +54,9 @@ Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
   const std::string command = message["cmd"];
 
   if (command == "init") {
-    if (message["pmi_version"] != "1")
+    if (message["pmi_version"] != "1") {
       reject("PMI version {} needs --mpi mpirun", quote(message["pmi_version"]));
+    }
     return reply("response_to_init pmi_version=1 pmi_subversion=1 rc=0",
                  MpiEvent{Kind::init, rank});
   }
@@ -72,8 +74,9 @@ Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
     values_[message["key"]] = message["value"];
     return reply("put_result rc=0 msg=success");
   }
-  if (command == "lookup_name")
+  if (command == "lookup_name") {
     return reply("lookup_result " + look_up(ports_, message["service"], "port"));
+  }
   if (command == "publish_name") {
     const bool is_new = ports_.emplace(message["service"], message["port"]).second;
     return reply(is_new ? "publish_result rc=0 msg=success" : "publish_result rc=-1 msg=exists");

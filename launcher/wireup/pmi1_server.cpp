@@ -19,8 +19,7 @@ Pmi1Server::Pmi1Server(EventLoop& loop, int ranks, Handlers handlers)
   if (!number_) throw_errno("cannot reserve a descriptor");
 }
 
-// MPICH unlinks its shared memory only once every rank has mapped it, which a failed job never
-// does.
+// MPICH unlinks its shared memory only once every rank has mapped it, and so not after a failure.
 Pmi1Server::~Pmi1Server() {
   for (const auto& [key, value] : protocol_.values()) {
     for (const std::string_view stem : {"/dev/shm/mpich_shar_tmp", "/tmp/mpich_shar_tmp"}) {

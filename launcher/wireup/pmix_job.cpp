@@ -58,8 +58,9 @@ void register_job(const std::string& name, std::span<const RankPlan> ranks,
                           PMIX_NODE_SIZE, PMIX_MAX_PROCS}) {
     info.add(key, PMIX_UINT32, static_cast<std::uint32_t>(ranks.size()));
   }
-  for (const char* key : {PMIX_NUM_NODES, PMIX_JOB_NUM_APPS})
+  for (const char* key : {PMIX_NUM_NODES, PMIX_JOB_NUM_APPS}) {
     info.add(key, PMIX_UINT32, std::uint32_t{1});
+  }
   info.add(PMIX_JOBID, name);
   info.add(PMIX_LOCAL_PEERS, join(numbers));
   info.add(PMIX_LOCALLDR, PMIX_PROC_RANK, pmix_rank_t{0});

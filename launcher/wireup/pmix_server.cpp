@@ -125,8 +125,9 @@ void PmixServer::connect(Environment& environment, int rank) const {
 }
 
 void PmixServer::read() {
-  for (MpiEvent event; ::read(events_.get(), &event, sizeof event) == sizeof event;)
+  for (MpiEvent event; ::read(events_.get(), &event, sizeof event) == sizeof event;) {
     on_event_(event);
+  }
 }
 
 }  // namespace rankbind

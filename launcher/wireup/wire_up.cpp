@@ -41,8 +41,9 @@ void WireUp::on_event(const MpiEvent& event, const Service& service) {
   if (event.rank < 0 || event.rank >= length(stages_)) return;
   switch (event.kind) {
     case MpiEvent::Kind::init:
-      if (!service.refusal.empty())
+      if (!service.refusal.empty()) {
         on_fault_({event.rank, exit_status::bad_input, service.refusal});
+      }
       stages_[event.rank] = Stage::in_mpi;
       any_joined_ = true;
       return check_for_absentee();
@@ -62,8 +63,9 @@ void WireUp::catch_up(int rank) {
 // Even under --keep-going the others cannot go on: they would wait for this rank for ever.
 void WireUp::rank_ended(int rank, int status) {
   const int failure = status != 0 ? status : 1;
-  if (stages_[rank] == Stage::in_mpi)
+  if (stages_[rank] == Stage::in_mpi) {
     on_fault_({rank, failure, "exited without calling MPI_Finalize"});
+  }
   if (stages_[rank] != Stage::outside || absentee_) return;
   absentee_ = {rank, failure, "exited without calling MPI_Init, in which other ranks wait for it"};
   check_for_absentee();

@@ -62,8 +62,7 @@ std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool
 
 }  // namespace
 
-// Each binding call returns the rank's plan as JSON. They keep the GIL: they change the
-// environment.
+// Each binding call returns the rank's plan as JSON. They set variables, so they keep the GIL.
 void add_binding(nb::module_& module) {
   module.def(
       "bind",

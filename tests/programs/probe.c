@@ -46,8 +46,9 @@ int main(int count, char** arguments) {
   /* The pages at either end keep the mapping apart from its neighbours. */
   const size_t page = sysconf(_SC_PAGESIZE);
   char* start = mmap(NULL, 66 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED || mprotect(start + page, 64 * page, PROT_READ | PROT_WRITE) != 0)
+  if (start == MAP_FAILED || mprotect(start + page, 64 * page, PROT_READ | PROT_WRITE) != 0) {
     return 1;
+  }
   memset(start + page, 1, 64 * page);
   char address[32];
   snprintf(address, sizeof address, "%lx ", (unsigned long)(start + page));

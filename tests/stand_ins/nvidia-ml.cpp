@@ -40,8 +40,9 @@ std::deque<Fields> read_gpus() {
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
     Fields& gpu = gpus.emplace_back();
-    for (std::string key, value; std::getline(words >> std::ws, key, '=') >> value;)
+    for (std::string key, value; std::getline(words >> std::ws, key, '=') >> value;) {
       gpu.emplace(key, value);
+    }
   }
   return gpus;
 }

@@ -57,8 +57,9 @@ TEST_F(Driver, NvidiaCountsTheGpusWhoseDeviceFilesAreHere) {
   nvidia_gpu(1, "GPU UUID: \t GPU-????????\nDevice Minor: \t 2\n");
   nvidia_gpu(2, "Device Minor: \t 1\nGPU Excluded:\t Yes\n");
   nvidia_gpu(3, "GPU UUID: \t GPU-dd\nDevice Minor: \t 0\n");
-  for (const char* name : {"/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"})
+  for (const char* name : {"/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"}) {
     write(name);
+  }
   ask_nvidia_driver(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(-1, 0, -1, 1));
   EXPECT_EQ(gpus[1].uuid, "");

@@ -9,8 +9,9 @@ using Ids = std::vector<int>;
 
 Ids shown(const Topology& machine, const Environment& environment) {
   Ids ids;
-  for (const auto& device : visible_gpus(machine, environment).devices)
+  for (const auto& device : visible_gpus(machine, environment).devices) {
     ids.push_back(device.gpu->id);
+  }
   return ids;
 }
 

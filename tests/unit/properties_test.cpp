@@ -108,8 +108,9 @@ TEST(Property, RanksAreDisjointWheneverTheyCanBeAndWarnedOtherwise) {
       cpus += rank.cpus.size();
       cores += rank.cores;
     }
-    if (given.fits(result, [](const CpuSet& set) { return set.size(); }))
+    if (given.fits(result, [](const CpuSet& set) { return set.size(); })) {
       RC_ASSERT(cpus == all.size());
+    }
     if (given.fits(result, [&](const CpuSet& set) { return given.cores_in(set); })) {
       RC_ASSERT(cores == given.cores_in(all));
       RC_ASSERT(cpus == cores * given.machine.cores[0].size());

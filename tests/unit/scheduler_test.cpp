@@ -19,8 +19,9 @@ using namespace testing;
 std::vector<int> deal(DeviceChooser& chooser, std::vector<Candidate> devices, int count,
                       const std::string& key = "") {
   std::vector<int> chosen;
-  while (std::ssize(chosen) < count)
+  while (std::ssize(chosen) < count) {
     ++devices[chosen.emplace_back(chooser.choose(devices, key))].pending;
+  }
   return chosen;
 }
 
@@ -147,8 +148,9 @@ TEST_F(Scheduling, ManyThreadsMaySubmit) {
     std::vector<std::jthread> submitters(4);
     for (auto& submitter : submitters) {
       submitter = std::jthread([&] {
-        for (int task = 0; task < 500; ++task)
+        for (int task = 0; task < 500; ++task) {
           scheduler.submit([&](int) { ++runs; }, {std::to_string(task % 7)});
+        }
       });
     }
   }

@@ -82,8 +82,7 @@ RANKBIND_API ResourceBinding check_binding(std::optional<int> gpu_id_hint = std:
 RANKBIND_API ExpectedBinding get_expected_binding(int gpu_id);
 
 /// Compares as sets: order is free, and an extra member fails. "mlx5_0" equals "mlx5_0:1". The IP
-/// interface that binding lists beside RDMA ports is no extra. Throws InputError for a bad CPU
-/// list.
+/// interface that binding lists beside RDMA ports is no extra. A bad CPU list is an InputError.
 RANKBIND_API BindingValidation validate_binding(const ResourceBinding& actual,
                                                 const ExpectedBinding& expected);
 

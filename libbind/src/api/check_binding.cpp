@@ -60,8 +60,9 @@ bool same_devices(const std::string& actual, const std::vector<std::string>& exp
     const auto match = wanted.extract(name);
     const bool for_wire_up =
         actual.find(':') != std::string::npos && if_nametoindex(name.c_str()) != 0;
-    if (match ? !match.mapped().contains("") && match.mapped() != ports : !for_wire_up)
+    if (match ? !match.mapped().contains("") && match.mapped() != ports : !for_wire_up) {
       return false;
+    }
   }
   return wanted.empty();
 }

@@ -10,8 +10,7 @@ namespace rankbind {
 /// This process's affinity when the library was loaded, before any binding narrowed it.
 const CpuSet& initial_cpus();
 
-/// The CPUs to divide among workers: our affinity, or what it was before `bind` narrowed it to one
-/// GPU's.
+/// The CPUs to divide among workers: our affinity, or what it was before `bind` narrowed it.
 CpuSet own_pool();
 void note_bind(const CpuSet& pool);
 
@@ -19,8 +18,7 @@ void note_bind(const CpuSet& pool);
 Environment environment_before_bind_rank();
 void note_bind_rank(const Environment& before, const RankPlan& rank);
 
-/// For calls that bind nothing: this machine, or the one in RANKBIND_TOPOLOGY even if it is
-/// another.
+/// For calls that bind nothing: this machine, or whichever RANKBIND_TOPOLOGY describes.
 Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor = {});
 
 /// The index that the vendor's tool shows. In a container, nvidia-smi counts from 0.

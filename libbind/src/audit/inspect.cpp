@@ -174,8 +174,9 @@ std::vector<Process> inspect(const std::vector<pid_t>& pids) {
   watch_threads(processes);
   for (Process& process : processes) {
     read_surroundings(process);
-    if (!is_running(process.exterior->pid))
+    if (!is_running(process.exterior->pid)) {
       process.exterior->obstacle = "it ended while we read it";
+    }
   }
   return processes;
 }

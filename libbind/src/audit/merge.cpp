@@ -42,8 +42,9 @@ void add_lines(Audit& audit, std::string_view text, std::string_view source) {
     try {
       audit.records.push_back(parse_record(without_tag(line)));
     } catch (const InputError& error) {
-      if (unreadable.empty())
+      if (unreadable.empty()) {
         first_fault = fmt::format("{}: {}", quote(line.substr(0, 40)), error.what());
+      }
       unreadable.push_back(number);
     }
   }

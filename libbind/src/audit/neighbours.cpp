@@ -127,8 +127,9 @@ void find_uneven_nccl(const Neighbours& neighbours) {
     if (!record->report.rank && !record->footprint.nccl_nics) continue;
     // A rank that is alone in its job, as a queue's are, has nobody to differ from.
     if (settings[record->footprint.launcher].size() < 2 ||
-        (record->report.rank && record->footprint.local_size == 1))
+        (record->report.rank && record->footprint.local_size == 1)) {
       continue;
+    }
     std::erase_if(record->findings,
                   [](const Finding& guess) { return guess.kind == "nccl-one-nic"; });
     charge(*record, {Severity::failure, "nccl-differs",

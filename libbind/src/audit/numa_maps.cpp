@@ -8,8 +8,7 @@ namespace {
 
 using kernel::PolicyMode;
 
-/// Reads what follows a line's address: "default ...", "bind=static:3 ...", "prefer (many):2-3
-/// ...".
+/// Reads what follows a line's address: "default", "bind=static:3" or "prefer (many):2-3".
 kernel::Policy parse_policy(std::string_view text) {
   const auto colon = text.find(':');
   if (text.starts_with("default") || text.starts_with("local") || colon == std::string_view::npos) {

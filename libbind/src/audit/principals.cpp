@@ -58,8 +58,9 @@ bool same_work(const Process& one, const Process& other, const Parents& parents)
   if (seat_of(one) != seat_of(other) || masks_of(one) != masks_of(other)) return false;
   // Every job of a queue is rank 0.
   if (lookup(one.seen.environment, "RANKBIND_JOB") !=
-      lookup(other.seen.environment, "RANKBIND_JOB"))
+      lookup(other.seen.environment, "RANKBIND_JOB")) {
     return false;
+  }
   const Exterior& first = *one.exterior;
   const Exterior& second = *other.exterior;
   if (first.computes && second.computes && first.gpu_files != second.gpu_files) return false;

@@ -61,8 +61,9 @@ auto on_scratch_thread(Probe probe) {
                   return probe();
                 }).get();
   // It outlives the join by a moment, and must not be counted among the program's own.
-  for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left)
+  for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left) {
     usleep(10);
+  }
   return result;
 }
 
@@ -169,8 +170,9 @@ bool set_memory_policy(const Policy& policy) {
 
 SavedPolicy::SavedPolicy() {
   Mask mask(max_nodes);
-  if (int mode = 0; get_mempolicy(&mode, mask.words(), max_nodes + 1, nullptr, 0) == 0)
+  if (int mode = 0; get_mempolicy(&mode, mask.words(), max_nodes + 1, nullptr, 0) == 0) {
     mode_ = mode;
+  }
   nodes_ = mask.set();
 }
 

@@ -52,8 +52,9 @@ class ThreadMove {
     for (bool found = true; std::exchange(found, false);) {
       for (const pid_t thread : thread_ids()) {
         const CpuSet had = kernel::affinity(thread);
-        if (had.empty() || had == cpus || before_.contains(thread) || !move_thread(thread, cpus))
+        if (had.empty() || had == cpus || before_.contains(thread) || !move_thread(thread, cpus)) {
           continue;
+        }
         before_[thread] = had;
         found = true;
         if (verify) verify_affinity(cpus, thread);

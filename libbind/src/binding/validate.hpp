@@ -31,8 +31,7 @@ struct GpuUse {
   bool certain = false;
 };
 
-/// The GPUs that the process is likely to use. Throws InputError for a named one that the node
-/// lacks.
+/// The GPUs that the process is likely to use. Throws InputError if a named one is missing.
 GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
                     const std::optional<Membership>& member, const GpuClues& clues = {});
 

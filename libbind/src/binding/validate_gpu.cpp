@@ -102,8 +102,9 @@ GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
   }
   if (devices.size() == 1) return settled(visible, devices);
   const int stated = number_in(seen.environment, "RANKBIND_DEVICE").value_or(-1);
-  if (clues.open.empty() && stated >= 0 && stated < length(devices))
+  if (clues.open.empty() && stated >= 0 && stated < length(devices)) {
     return assumed(visible, {devices[stated]});
+  }
   // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.
   const bool by_local_rank =
       member && !shown_own_gpus(topology, devices, *member, seen.environment);

@@ -8,8 +8,7 @@
 namespace rankbind {
 namespace {
 
-/// The CPUs that Open MPI's --cpu-set allows. It counts allowed cores, or threads, in hwloc's
-/// order.
+/// The CPUs that Open MPI's --cpu-set allows. It counts allowed cores or threads in hwloc's order.
 CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
                         const Environment& environment) {
   auto list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_set");

@@ -56,8 +56,7 @@ Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
       gpus_where([&](const Gpu& gpu) { return listed.contains(gpu.minor.value_or(gpu.id)); });
   if (length(step) == count && holds_ours(step)) return step;
 
-  // Under --gpus-per-task the list has only our own. The others are most likely near the step's
-  // CPUs.
+  // Under --gpus-per-task the list has only our own. The others are likely near the step's CPUs.
   const Gpus near =
       gpus_where([&](const Gpu& gpu) { return gpu.locality.cpus.intersects(*request.pool); });
   const Gpus& guess = length(near) >= count && holds_ours(near) ? near : all;
@@ -91,8 +90,9 @@ SeatGuess find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int
 
 bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                     const Membership& member, const Environment& environment, int gpus_per_rank) {
-  if (const int count = step_gpu_count(member, environment); count > 0)
+  if (const int count = step_gpu_count(member, environment); count > 0) {
     return length(visible) < count;
+  }
   return length(visible) == gpus_per_rank && !mask_is_common(topology, member, environment);
 }
 

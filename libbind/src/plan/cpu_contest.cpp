@@ -33,8 +33,9 @@ class Contest {
       lots_[found->second].units.push_back(std::move(unit.cpus));
       ++lots_[found->second].free;
     }
-    for (ClaimGroup* group : groups)
+    for (ClaimGroup* group : groups) {
       enter(topology, *group, length(layout.units(group->near, grain)));
+    }
   }
 
   /// Sets what each group owns. Returns whether every member has a unit.

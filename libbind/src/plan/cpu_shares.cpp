@@ -80,8 +80,8 @@ CpuSet CpuDealer::trim(const CpuSet& share, int cores) const {
   const auto units = layout_.units(share, Grain::core);
   if (length(units) < cores) {
     reject(
-        "{} for each rank cannot fit: with every GPU taken to be busy, a rank's share is {} (CPUs "
-        "{})",
+        "{} for each rank cannot fit: with every GPU taken to be busy, "
+        "a rank's share is {} (CPUs {})",
         count_of(cores, "core"), count_of(length(units), "core"), share.str());
   }
   CpuSet kept;
@@ -106,8 +106,9 @@ void CpuDealer::resize(std::vector<CpuSet>& shares, const std::vector<Claim>& cl
       --missing[rank];
     }
   };
-  for (int rank = 0; rank < length(shares); ++rank)
+  for (int rank = 0; rank < length(shares); ++rank) {
     take_from(rank, std::exchange(shares[rank], {}));
+  }
   for (int rank = 0; rank < length(shares); ++rank) {
     while (missing[rank] > 0) {
       take_from(rank, CpuDealer(topology_, layout_, idle).everything_near(claims[rank].near));

@@ -9,8 +9,7 @@ namespace rankbind {
 
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
-/// The value that the library's `bind` gave UCX_NET_DEVICES, so that nobody takes it for the
-/// user's.
+/// The value that the library's `bind` gave UCX_NET_DEVICES, lest it pass for the user's.
 inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
 /// Whether a plan sets this variable only if the user has not.

@@ -90,8 +90,9 @@ void GpuLock::open_file() {
     usleep(2000);
   }
   struct stat status {};
-  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode))
+  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     unusable(path, "it is not a plain file");
+  }
 }
 
 void GpuLock::reopen_if_removed() {
@@ -154,8 +155,9 @@ std::optional<std::vector<int>> lease_all(const std::vector<GpuLock*>& locks, in
       if (locks[place]->try_claim_next_turn()) turns.push_back(locks[place]);
     }
     for (GpuLock* lock : locks) {
-      if (length(turns) < count && !contains(turns, lock) && lock->try_claim_next_turn())
+      if (length(turns) < count && !contains(turns, lock) && lock->try_claim_next_turn()) {
         turns.push_back(lock);
+      }
     }
   }
   for (GpuLock* lock : locks) {

@@ -36,15 +36,17 @@ GpuPool::GpuPool(Topology topology, const Environment& environment,
 std::vector<GpuLock> GpuPool::open_locks() const {
   std::vector<GpuLock> locks;
   locks.reserve(devices_.size());
-  for (const Device& device : devices_)
+  for (const Device& device : devices_) {
     locks.emplace_back(lease_directory_, lease_name(topology_, device));
+  }
   return locks;
 }
 
 std::vector<GpuStatus> GpuPool::statuses() const {
   std::vector<GpuStatus> all;
-  for (int device = 0; GpuLock & lock : open_locks())
+  for (int device = 0; auto& lock : open_locks()) {
     all.emplace_back(sense(device++)).holder = lock.other_holder();
+  }
   return all;
 }
 

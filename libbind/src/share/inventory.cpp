@@ -90,8 +90,9 @@ std::optional<Grant> Inventory::allocate(const GpuNeeds& needs, bool dry_run) co
   MaskSetting mask = pool_->mask_for(*chosen);
   grant.env = std::move(mask.set);
   grant.unset = std::move(mask.unset);
-  if (!dry_run)
+  if (!dry_run) {
     grant.leases_ = {locks.release(), [](void* held) { delete static_cast<Locks*>(held); }};
+  }
   return grant;
 }
 

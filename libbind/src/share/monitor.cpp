@@ -19,8 +19,9 @@ void watch(const std::stop_token& stop, const Inventory& inventory, std::vector<
     if (callbacks.on_status) callbacks.on_status(gpus);
     for (std::size_t i = 0; i < gpus.size(); ++i) {
       const auto is_new = [&](const std::string& fault) { return !contains(known[i], fault); };
-      if (callbacks.on_fault && std::ranges::any_of(gpus[i].faults, is_new))
+      if (callbacks.on_fault && std::ranges::any_of(gpus[i].faults, is_new)) {
         callbacks.on_fault(gpus[i]);
+      }
       known[i] = gpus[i].faults;
     }
     if (stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) return;

@@ -94,8 +94,9 @@ class Scheduler::State {
   void sample_if_stale() {
     const auto now = Clock::now();
     if (sampled_ &&
-        now - *sampled_ < std::chrono::milliseconds(config_.utilization_sample_interval_ms))
+        now - *sampled_ < std::chrono::milliseconds(config_.utilization_sample_interval_ms)) {
       return;
+    }
     sampled_ = now;
     for (int device = 0; device < std::min(length(devices_), pool_.size()); ++device) {
       devices_[device].status = pool_.sense(device);

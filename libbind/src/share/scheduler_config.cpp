@@ -57,12 +57,14 @@ SchedulerConfig read_config(const Json& document) {
   for_each_field(config, [&](const char* key, auto& field) {
     keys.emplace_back(key);
     const char* wanted = document.contains(key) ? read_value(document[key], field) : nullptr;
-    if (wanted != nullptr)
+    if (wanted != nullptr) {
       reject("{} must be {}, not {}", key, wanted, quote(to_text(document[key])));
+    }
   });
   for (const auto& item : document.items()) {
-    if (!contains(keys, item.key()))
+    if (!contains(keys, item.key())) {
       reject("unknown key {}{}", quote(item.key()), suggestion(item.key(), keys));
+    }
   }
   check_config(config);
   return config;
@@ -109,8 +111,9 @@ void SchedulerConfig::save(const std::string& path) const {
   const std::string draft = fmt::format("{}.{}", path, gettid());
   const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file && write_all(file.get(), text) && fsync(file.get()) == 0 &&
-      rename(draft.c_str(), path.c_str()) == 0)
+      rename(draft.c_str(), path.c_str()) == 0) {
     return;
+  }
   const int error = errno;
   if (file) unlink(draft.c_str());
   throw SystemError(error, "cannot save " + quote(path));

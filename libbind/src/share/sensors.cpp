@@ -32,15 +32,17 @@ void Sensors::find_handles(const Topology& topology) {
 
     // A lost GPU will not say where it is, but it keeps its place in the count.
     const auto gpu = std::ranges::find(topology.gpus, std::optional<int>(index), &Gpu::mask_index);
-    if (status == nvml::gpu_is_lost && gpu != topology.gpus.end())
+    if (status == nvml::gpu_is_lost && gpu != topology.gpus.end()) {
       handles_.emplace(gpu->pci, nullptr);
+    }
   }
 }
 
 GpuStatus Sensors::read(const Gpu& gpu) const {
   GpuStatus status{gpu.id, gpu.uuid, gpu.model, gpu.pci};
-  if (const auto handle = handles_.find(gpu.pci); handle != handles_.end())
+  if (const auto handle = handles_.find(gpu.pci); handle != handles_.end()) {
     read_nvml(handle->second, status);
+  }
   if (vendor_ == Vendor::amd) read_amd(status);
   if (status.ecc_errors > 0U) status.faults.emplace_back("uncorrected ECC errors");
   status.slots = slots_of_model(status.model, status.total_memory);
@@ -55,8 +57,9 @@ void Sensors::read_nvml(nvml::Device* device, GpuStatus& status) const {
     return result == nvml::success;
   };
   std::array<char, nvml::text_size> text{};
-  if (ok(nvml_->nvmlDeviceGetName(device, text.data(), nvml::text_size)))
+  if (ok(nvml_->nvmlDeviceGetName(device, text.data(), nvml::text_size))) {
     status.model = text.data();
+  }
   if (ok(nvml_->nvmlDeviceGetUUID(device, text.data(), nvml::text_size))) status.uuid = text.data();
   if (nvml::Memory memory{}; ok(nvml_->nvmlDeviceGetMemoryInfo(device, &memory))) {
     status.total_memory = memory.total;

@@ -40,7 +40,7 @@ std::vector<Gpu> read_driver_files(const std::string& root) {
 }
 
 void number_by_device_files(std::vector<Gpu>& known, const std::string& root) {
-  for (int index = 0; Gpu & gpu : known) {
+  for (int index = 0; auto& gpu : known) {
     // An old driver gives no minor number, so there is nothing to test.
     if (!gpu.minor || may_open(fmt::format("{}/dev/nvidia{}", root, *gpu.minor))) {
       gpu.mask_index = index++;
@@ -60,7 +60,7 @@ bool files_suffice(const std::vector<Gpu>& known, const DriverQuery& query) {
 
 void number_by_nvml(std::vector<Gpu>& known, std::vector<Gpu> usable) {
   for (Gpu& gpu : known) gpu.mask_index.reset();
-  for (int index = 0; Gpu & gpu : usable) {
+  for (int index = 0; auto& gpu : usable) {
     gpu.mask_index = index++;
     std::erase_if(known, [&](const Gpu& other) { return other.pci == gpu.pci; });
     known.push_back(std::move(gpu));

@@ -22,7 +22,7 @@ void merge_driver_view(std::vector<Gpu>& gpus, std::vector<Gpu> known, const Cpu
     known.push_back(std::move(gpu));
   }
   std::ranges::stable_sort(known, {}, &Gpu::pci);
-  for (int id = 0; Gpu & gpu : known) gpu.id = id++;
+  for (int id = 0; auto& gpu : known) gpu.id = id++;
   gpus = std::move(known);
 }
 

@@ -96,15 +96,16 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
       Gpu& logical = named.emplace_back(gpu);
       logical.id = *id;
       logical.uuid = uuid_of(child, vendor);
-      if (vendor.vendor == Vendor::intel)
+      if (vendor.vendor == Vendor::intel) {
         logical.tiles = std::max(length(named_children(child)), 1);
+      }
       if (auto model = info(child, "GPUModel"); !model.empty()) logical.model = std::move(model);
     }
     if (named.size() == count) unnamed.push_back(std::move(gpu));
   }
   std::ranges::sort(named, {}, &Gpu::id);
   std::ranges::sort(unnamed, {}, &Gpu::pci);
-  for (int index = 0; Gpu & gpu : named) gpu.mask_index = index++;
+  for (int index = 0; auto& gpu : named) gpu.mask_index = index++;
 
   // If the vendor's library named some GPUs, it could not use the others.
   const bool driver_spoke = !named.empty();

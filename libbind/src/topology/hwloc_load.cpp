@@ -63,8 +63,9 @@ std::optional<Hardware> restore_hardware(const std::string& text) {
   const HwlocTree tree = new_tree(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
   // The saved cpuset was another process's. `discover` asks the kernel for ours.
   if (!load_xml(tree, text) ||
-      hwloc_topology_allow(tree.get(), nullptr, nullptr, HWLOC_ALLOW_FLAG_ALL) != 0)
+      hwloc_topology_allow(tree.get(), nullptr, nullptr, HWLOC_ALLOW_FLAG_ALL) != 0) {
     return std::nullopt;
+  }
   return to_hardware(tree);
 }
 

@@ -7,8 +7,7 @@
 
 namespace rankbind {
 
-/// This machine's interfaces that can carry TCP: up, with a carrier and an address. Loopback is
-/// last.
+/// The interfaces that can carry TCP: up, with a carrier and an address. Loopback is last.
 Words usable_interfaces();
 
 /// Sets `ip_interface` to one of those, and adds the virtual ones as NICs.
