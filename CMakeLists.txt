@@ -6,7 +6,7 @@ option(RANKBIND_TESTS "Build the tests" OFF)
 option(RANKBIND_PYTHON "Build the Python module" OFF)
 set(RANKBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(CMAKE_UNITY_BUILD "Compile each directory as one file, which is faster" ON)
-option(RANKBIND_STATIC_RUNTIME "Link libstdc++, fmt and libnuma into the program" ON)
+option(RANKBIND_STATIC_RUNTIME "Link libstdc++, fmt, libnuma and expat into the program" ON)
 option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -7,6 +7,16 @@ target_link_libraries(rankbind_objects
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE found::hwloc found::numa EXPAT::EXPAT)
 
+# The cache holds what these files make of a machine, so any change to them must discard it.
+file(GLOB readers src/topology/hwloc_* src/topology/saved_hardware.cpp src/topology/vendors.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readers})
+foreach(reader ${readers})
+  file(READ ${reader} text)
+  string(SHA1 reader_digest "${reader_digest}${text}")
+endforeach()
+set_source_files_properties(src/topology/saved_hardware.cpp PROPERTIES
+  COMPILE_DEFINITIONS RANKBIND_READER_DIGEST="${reader_digest}")
+
 # The program, the Python module and the tests link this, so they may use the headers in src/.
 add_library(rankbind_core STATIC)
 target_link_libraries(rankbind_core PUBLIC rankbind_objects)

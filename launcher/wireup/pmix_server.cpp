@@ -53,8 +53,8 @@ pmix_server_module_t callbacks() {
 void start_server(const HwlocTree& tree, const std::string& scratch) {
   static pmix_server_module_t module = callbacks();
   static std::string source = "hwloc";
-  static pmix_topology_t topology;
-  topology = {source.data(), tree.get()};
+  static const HwlocTree kept = tree;
+  static pmix_topology_t topology{source.data(), kept.get()};
 
   // Its other stores make shared-memory files, which take a third of its start-up and gain nothing
   // on one node. The ranks' environment was copied earlier, and is not affected.

@@ -21,7 +21,7 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
   }
   if (!options.pmix.offered) return;
   try {
-    pmix_.emplace(loop, ranks, options.tree, scratch,
+    pmix_.emplace(loop, ranks, options.tree(), scratch,
                   [this](const auto& event) { on_event(event, options_.pmix); });
   } catch (const Error& error) {
     // Most programs are not Open MPI's, and should run regardless.

@@ -23,7 +23,7 @@ struct WireUpOptions {
   Service pmix;
   Service pmi;
   /// The machine, for PMIx.
-  HwlocTree tree;
+  TreeSource tree;
 };
 
 /// Joins a node's ranks into one MPI job, and notices when one of them leaves the others waiting.

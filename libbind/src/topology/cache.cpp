@@ -14,6 +14,7 @@
 #include "support/environment.hpp"
 #include "support/format.hpp"
 #include "support/text.hpp"
+#include "topology/saved_hardware.hpp"
 
 namespace rankbind {
 namespace {
@@ -92,7 +93,7 @@ std::string device_fingerprint(const Hardware& hardware) {
   return text;
 }
 
-/// The file is three of these, for the node, its devices and the XML, and then the XML.
+/// The file is three of these, for the node, its devices and the content, and then the content.
 std::string digest(std::string_view text) {
   return fmt::format("{:016x}\n", std::hash<std::string_view>()(text));
 }
@@ -127,9 +128,9 @@ std::optional<Hardware> HardwareCache::load() const {
   const std::string text = read_up_to(file, std::size_t{64} << 20).value_or("");
   const std::string node = digest(fingerprint_);
   if (text.size() < 3 * node.size() || !text.starts_with(node)) return std::nullopt;
-  const std::string xml = text.substr(3 * node.size());
-  if (text.compare(2 * node.size(), node.size(), digest(xml)) != 0) return std::nullopt;
-  auto hardware = restore_hardware(xml);
+  const auto content = std::string_view(text).substr(3 * node.size());
+  if (text.compare(2 * node.size(), node.size(), digest(content)) != 0) return std::nullopt;
+  auto hardware = restore_hardware(content);
   if (hardware &&
       text.compare(node.size(), node.size(), digest(device_fingerprint(*hardware))) != 0) {
     hardware.reset();
@@ -149,14 +150,15 @@ void HardwareCache::take_turn() const {
 
 void HardwareCache::store(const Hardware& hardware) const {
   if (!directory_) return;
-  const std::string xml = save_hardware(hardware);
+  const std::string content = save_hardware(hardware);
   // To write past `ulimit -f` would kill the process.
-  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur < 2 * xml.size()) return;
+  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur < 2 * content.size())
+    return;
   const Fd draft(openat(directory_.get(), draft_name,
                         O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                         S_IRUSR | S_IWUSR));
   if (draft && write_all(draft.get(), digest(fingerprint_) + digest(device_fingerprint(hardware)) +
-                                          digest(xml) + xml)) {
+                                          digest(content) + content)) {
     renameat(directory_.get(), draft_name, directory_.get(), file_name);
   }
 }

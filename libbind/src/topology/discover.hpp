@@ -26,7 +26,7 @@ struct Discovery {
 struct Machine {
   Topology topology;
   /// What it was read from.
-  HwlocTree tree;
+  TreeSource tree;
 };
 
 /// `discover`, for an environment other than this process's own.

@@ -13,21 +13,20 @@ struct Hardware {
   /// Complete but for `vendor` and `gpus`.
   Topology topology;
   std::map<Vendor, std::vector<Gpu>> gpus;
-  HwlocTree tree;
+  TreeSource tree;
 };
 
 /// This machine.
 Hardware read_hardware();
 
-/// This machine's hardware as text, and back again with every CPU and node allowed.
-std::string save_hardware(const Hardware& hardware);
-std::optional<Hardware> restore_hardware(const std::string& text);
-/// Differs between readers that could save different text.
-std::string hardware_reader_version();
+/// This machine's tree as XML, and back again with every CPU and node allowed.
+std::string save_tree(const HwlocTree& tree);
+HwlocTree restore_tree(const std::string& xml);
+std::string hwloc_version();
 
 /// Keeps hwloc from loading its plug-ins in this process, which takes longer than discovery and
-/// adds nothing that we use. It changes the environment for a moment, so only a program may call
-/// it, and only before it starts threads.
+/// adds nothing that we use. The first use of hwloc then changes the environment for a moment, so
+/// only a program may call this, and only if it has no threads by then.
 void skip_hwloc_plugins();
 
 /// The machine in an XML file. Throws InputError, naming the file, if it is unusable.

@@ -14,7 +14,23 @@ namespace {
 constexpr std::size_t largest_file = std::size_t{64} << 20;
 constexpr int newest_hwloc_format = HWLOC_API_VERSION >> 16;
 
+bool plugins_unwanted = false;
+
+// hwloc looks for plug-ins when it makes its first topology, and again only after its last is gone.
+void start_without_plugins() {
+  [[maybe_unused]] static auto* const kept = [] {
+    constexpr const char* name = "HWLOC_PLUGINS_PATH";
+    const auto before = lookup(current_environment(), name);
+    setenv(name, "", 1);
+    hwloc_topology_t tree = nullptr;
+    hwloc_topology_init(&tree);
+    before ? setenv(name, before->c_str(), 1) : unsetenv(name);
+    return tree;
+  }();
+}
+
 HwlocTree new_tree(unsigned long more_flags = 0) {
+  if (plugins_unwanted) start_without_plugins();
   hwloc_topology_t tree = nullptr;
   if (hwloc_topology_init(&tree) != 0) throw_errno("cannot start hwloc");
   // A GPU's near cores matter even where a cpuset withholds them: they say which are next nearest.
@@ -31,7 +47,7 @@ bool load_xml(const HwlocTree& tree, const std::string& xml) {
 }
 
 Hardware to_hardware(const HwlocTree& tree) {
-  Hardware hardware{.tree = tree};
+  Hardware hardware{.tree = [tree] { return tree; }};
   read_processors(tree.get(), hardware.topology);
   read_memory(tree.get(), hardware.topology);
   read_devices(tree.get(), hardware);
@@ -50,41 +66,27 @@ Hardware read_hardware() {
   return to_hardware(tree);
 }
 
-std::string save_hardware(const Hardware& hardware) {
+std::string save_tree(const HwlocTree& tree) {
   char* buffer = nullptr;
   int size = 0;
-  if (hwloc_topology_export_xmlbuffer(hardware.tree.get(), &buffer, &size, 0) != 0) return "";
+  if (hwloc_topology_export_xmlbuffer(tree.get(), &buffer, &size, 0) != 0) return "";
   std::string xml = buffer;
-  hwloc_free_xmlbuffer(hardware.tree.get(), buffer);
+  hwloc_free_xmlbuffer(tree.get(), buffer);
   return xml;
 }
 
-std::optional<Hardware> restore_hardware(const std::string& text) {
-  const HwlocTree tree = new_tree(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
-  // The saved cpuset was another process's. `discover` asks the kernel for ours.
-  if (!load_xml(tree, text) ||
-      hwloc_topology_allow(tree.get(), nullptr, nullptr, HWLOC_ALLOW_FLAG_ALL) != 0) {
-    return std::nullopt;
-  }
-  return to_hardware(tree);
+HwlocTree restore_tree(const std::string& xml) {
+  HwlocTree tree = new_tree(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
+  const bool restored = load_xml(tree, xml) && hwloc_topology_allow(tree.get(), nullptr, nullptr,
+                                                                    HWLOC_ALLOW_FLAG_ALL) == 0;
+  return restored ? tree : read_hardware().tree();
 }
 
-std::string hardware_reader_version() {
-  return fmt::format("1 {} {:x}", HWLOC_VERSION, hwloc_get_api_version());
+std::string hwloc_version() {
+  return fmt::format("{} {:x}", HWLOC_VERSION, hwloc_get_api_version());
 }
 
-// hwloc looks for plug-ins when it makes its first topology, and again only after its last is gone.
-void skip_hwloc_plugins() {
-  [[maybe_unused]] static auto* const kept = [] {
-    constexpr const char* name = "HWLOC_PLUGINS_PATH";
-    const auto before = lookup(current_environment(), name);
-    setenv(name, "", 1);
-    hwloc_topology_t tree = nullptr;
-    hwloc_topology_init(&tree);
-    before ? setenv(name, before->c_str(), 1) : unsetenv(name);
-    return tree;
-  }();
-}
+void skip_hwloc_plugins() { plugins_unwanted = true; }
 
 Hardware read_hardware(const std::filesystem::path& file) {
   const std::string text = read_user_file(file, "topology file", largest_file);
