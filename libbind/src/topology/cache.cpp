@@ -152,8 +152,8 @@ void HardwareCache::store(const Hardware& hardware) const {
   if (!directory_) return;
   const std::string content = save_hardware(hardware);
   // To write past `ulimit -f` would kill the process.
-  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur < 2 * content.size())
-    return;
+  rlimit size{};
+  if (getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur < 2 * content.size()) return;
   const Fd draft(openat(directory_.get(), draft_name,
                         O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                         S_IRUSR | S_IWUSR));
