@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import CPUS, need, rankbind, run
+from harness import BUILD, CPUS, need, rankbind, run
 
 
 @pytest.fixture
@@ -66,6 +66,32 @@ def test_another_container_discovers_for_itself(cache):
     before = cache.version()
     cache.topo(before=["unshare", "--mount"])
     assert cache.version() != before
+
+
+def test_containers_that_follow_each_other_see_their_own_devices(vm):
+    def container(script):
+        return f"unshare --mount sh -c '{script}'; sleep 1"  # Its number is then free again.
+
+    look = "rankbind topo | head -1"
+    hidden = container(f"mount -t tmpfs none /sys/devices/pci0000:80; {look}")
+    script = f"export XDG_RUNTIME_DIR=$(mktemp -d); {hidden}; {container(look)}; {look} "
+    first, second, host = vm(script).ok().out.splitlines()
+    assert first != second == host
+
+
+def test_the_tree_that_mpi_gets_has_the_cpuset_of_today(vm):
+    script = f"""group=/sys/fs/cgroup/narrow; mkdir -p $group; echo 0-3 >$group/cpuset.cpus
+        sh -c "echo \\$$ >$group/cgroup.procs
+            {BUILD}/bin/unit_tests --gtest_filter=SavedHardware.AllowsWhat*" """
+    assert "PASSED  ] 1 test" in vm(script).ok().out
+
+
+@pytest.mark.native
+def test_discovery_without_spare_descriptors_fails_and_saves_nothing(cache, tmp_path):
+    env = {"XDG_RUNTIME_DIR": str(tmp_path)}
+    result = run("prlimit", "--nofile=5", "rankbind", "topo", env=env)
+    assert result.status == 125 and "Too many open files" in result.err
+    assert not cache.file.exists()
 
 
 def test_a_file_size_limit_only_goes_without_it(cache):

@@ -31,6 +31,19 @@ TEST(SavedHardware, ComesBackWhole) {
   EXPECT_NE(restored->tree(), nullptr);
 }
 
+// The end-to-end tests run this in a cpuset too.
+TEST(SavedHardware, AllowsWhatAFreshDiscoveryWould) {
+  const auto allowed = [](const std::string& xml, const char* key) {
+    const auto start = xml.find(key);
+    return xml.substr(start, xml.find(' ', start) - start);
+  };
+  const std::string fresh = save_tree(read_hardware().tree());
+  const std::string restored = save_tree(restore_tree(fresh));
+  for (const char* key : {"allowed_cpuset=", "allowed_nodeset="}) {
+    EXPECT_EQ(allowed(restored, key), allowed(fresh, key));
+  }
+}
+
 TEST(SavedHardware, IsNothingIfItsValuesAreCutShort) {
   const std::string bytes = save_hardware(unusual_hardware());
   for (std::size_t size = 0; size < bytes.rfind('\0'); ++size) {

@@ -59,6 +59,16 @@ std::string corrected_nodes() {
   return text;
 }
 
+/// The kernel gives a dead container's namespace numbers to the next, which may hide other devices.
+std::string mounts_in_sysfs() {
+  const std::string mounts = read_kernel_file("/proc/self/mountinfo").value_or("");
+  std::string text;
+  for (const auto line : split(mounts, '\n')) {
+    if (line.find(" /sys") != std::string_view::npos) text += line;
+  }
+  return text;
+}
+
 /// Differs after a reboot or a change of hardware, and in another container. Empty if it cannot.
 std::string node_fingerprint() {
   std::string text = read_kernel_file("/proc/sys/kernel/random/boot_id").value_or("");
@@ -76,7 +86,7 @@ std::string node_fingerprint() {
   }
   struct sysinfo system {};
   sysinfo(&system);
-  return text + corrected_nodes() +
+  return text + mounts_in_sysfs() + corrected_nodes() +
          fmt::format("{} {}", system.totalram, hardware_reader_version());
 }
 

@@ -1,6 +1,9 @@
 #include "topology/discover.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
+#include <array>
 
 #include "binding/kernel.hpp"
 #include "support/environment.hpp"
@@ -48,7 +51,17 @@ void place_by_own_node(const Topology& topology, const PciAddress& pci, Locality
   if (node != topology.numa_nodes.end() && !node->cpus.empty()) locality.cpus = node->cpus;
 }
 
+/// A file that cannot be opened would pass for a device that is not there, in hwloc too.
+void require_spare_descriptors() {
+  std::array<Fd, 8> spare;
+  for (Fd& one : spare) {
+    one.reset(eventfd(0, EFD_CLOEXEC));
+    if (!one && (errno == EMFILE || errno == ENFILE)) throw_errno("cannot discover this machine");
+  }
+}
+
 Machine discover_live(const Discovery& discovery, const Words& interfaces) {
+  require_spare_descriptors();
   Hardware hardware = read_hardware_cached(discovery.environment);
   // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
   if (const auto file = lookup(discovery.environment, "HWLOC_XMLFILE")) {

@@ -19,7 +19,7 @@ struct Hardware {
 /// This machine.
 Hardware read_hardware();
 
-/// This machine's tree as XML, and back again with every CPU and node allowed.
+/// This machine's tree as XML, and back again with what this process's cpuset allows.
 std::string save_tree(const HwlocTree& tree);
 HwlocTree restore_tree(const std::string& xml);
 std::string hwloc_version();

@@ -77,8 +77,12 @@ std::string save_tree(const HwlocTree& tree) {
 
 HwlocTree restore_tree(const std::string& xml) {
   HwlocTree tree = new_tree(HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
-  const bool restored = load_xml(tree, xml) && hwloc_topology_allow(tree.get(), nullptr, nullptr,
-                                                                    HWLOC_ALLOW_FLAG_ALL) == 0;
+  const auto allow = [&](unsigned long which) {
+    return hwloc_topology_allow(tree.get(), nullptr, nullptr, which) == 0;
+  };
+  // Outside any cpuset, the second would leave the limits of the process that saved the tree.
+  const bool restored = load_xml(tree, xml) && allow(HWLOC_ALLOW_FLAG_ALL) &&
+                        allow(HWLOC_ALLOW_FLAG_LOCAL_RESTRICTIONS);
   return restored ? tree : read_hardware().tree();
 }
 
