@@ -64,6 +64,14 @@ bool is_plain(const std::vector<std::string>& words) {
          });
 }
 
+/// A line from a script that ran its jobs in the background would end before its work does.
+std::string in_foreground(std::string_view script) {
+  if (!script.ends_with('&') || script.ends_with("&&")) return std::string(script);
+  const auto command = script.substr(0, script.size() - 1);
+  const bool escaped = (command.size() - (command.find_last_not_of('\\') + 1)) % 2 == 1;
+  return std::string(escaped || command.empty() ? script : trim(command));
+}
+
 }  // namespace
 
 std::string complete_template(std::string_view text) {
@@ -77,21 +85,14 @@ std::string complete_template(std::string_view text) {
   return script;
 }
 
-JobCommand::JobCommand(const std::optional<std::string>& command_template, std::string line) {
-  if (command_template) {
-    script_ = *command_template;
-    value_ = std::move(line);
-    return;
-  }
-  // A line from a script that ran its jobs in the background would end before its work does.
-  if (line.ends_with(" &")) {
-    line = std::string(trim(std::string_view(line).substr(0, line.size() - 1)));
-  }
-  script_ = std::move(line);
+JobCommand::JobCommand(const std::optional<std::string>& command_template, std::string line)
+    : script_(command_template.value_or(line)) {
+  if (command_template) value_ = std::move(line);
 }
 
 std::string JobCommand::text() const {
-  if (!value_) return script_;
+  // Journals know "job &" as "job", and "job&" as it stands.
+  if (!value_) return script_.ends_with(" &") ? in_foreground(script_) : script_;
   return substitute(script_, "{}",
                     [&](char quote) { return outside_quotes(quote, shell_quote(*value_)); });
 }
@@ -106,8 +107,8 @@ void JobCommand::fill(Child& child, std::string_view gpus, std::int64_t number) 
                           {"{#}", job_variable, std::to_string(number)}};
   if (value_) marks.push_back({"{}", "RANKBIND_VALUE", *value_});
 
-  std::string script = script_;
-  std::string pasted = script_;
+  std::string script = in_foreground(script_);
+  std::string pasted = script;
   for (const Mark& mark : marks) {
     child.environment[mark.variable] = mark.value;
     pasted = substitute(pasted, mark.text, [&](char) { return shell_quote(mark.value); });

@@ -157,8 +157,10 @@ def test_a_job_in_a_group_of_its_own_does_not_outlast_its_timeout(node):
 
 
 def test_a_line_that_ends_in_an_ampersand_is_waited_for(node):
-    node.run("queue", node.write("jobs", ["(sleep 0.5; echo done >ran) &"])).ok()
-    assert node.lines("ran") == ["done"]
+    jobs = [f"(sleep 0.5; echo done >>ran){blank}&" for blank in (" ", "\t", "")]
+    node.run("queue", node.write("jobs", [*jobs, r"echo >>ran a\&"])).ok()
+    node.run("queue", "--template", "(sleep 0.5; echo {} >>ran) &", node.write("more", ["b"])).ok()
+    assert sorted(node.lines("ran")) == ["a&", "b", "done", "done", "done"]
 
 
 def test_editing_the_file_during_a_run_loses_no_job(node):
