@@ -113,12 +113,19 @@ Engine mpirun_engine(const Hosts& hosts, MpiFamily family, const Environment& en
     total += ranks.value();
     entries.push_back(fmt::format("{}:{}", name, *ranks));
   }
+  const std::string list = join(entries);
+  if (const auto longest = 32 * sysconf(_SC_PAGESIZE); std::ssize(list) >= longest) {
+    reject(
+        "the list of hosts is longer than the kernel's limit of {} KiB for one argument; use "
+        "'mpirun --hostfile FILE rankbind PROGRAM'",
+        longest >> 10);
+  }
   Words& command = engine.command;
   if (engine.serves == MpiFamily::mpich) {
-    command.insert(command.end(), {"-bind-to", "none", "-hosts", join(entries)});
+    command.insert(command.end(), {"-bind-to", "none", "-hosts", list});
   } else {
     if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
-    command.insert(command.end(), {"--bind-to", "none", "--map-by", "slot", "-H", join(entries)});
+    command.insert(command.end(), {"--bind-to", "none", "--map-by", "slot", "-H", list});
   }
   command.insert(command.end(), {"-np", std::to_string(total)});
   return engine;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <sstream>
+#include <unordered_map>
 
 #include "cli/values.hpp"
 #include "rankbind/plan.hpp"
@@ -14,8 +15,24 @@ namespace rankbind {
 namespace {
 
 constexpr std::size_t largest_hostfile = std::size_t{16} << 20;
+constexpr std::size_t most_hosts = 1 << 17;
 
-void add_host(Hosts& hosts, std::string_view entry, std::optional<int> ranks = std::nullopt) {
+/// Adds to a list, in which a host that is named again gets more ranks.
+class HostAdder {
+ public:
+  explicit HostAdder(Hosts& hosts) : hosts_(hosts) {
+    for (const Host& host : hosts) places_.emplace(host.name, places_.size());
+  }
+
+  void add(std::string_view entry, std::optional<int> ranks = std::nullopt);
+  void add_line(std::string_view line);
+
+ private:
+  Hosts& hosts_;
+  std::unordered_map<std::string, std::size_t> places_;
+};
+
+void HostAdder::add(std::string_view entry, std::optional<int> ranks) {
   const auto colon = entry.find(':');
   const std::string_view name = trim(entry.substr(0, colon));
   if (colon != std::string_view::npos) ranks = parse_count(entry.substr(colon + 1));
@@ -27,17 +44,16 @@ void add_host(Hosts& hosts, std::string_view entry, std::optional<int> ranks = s
   if (name.empty() || name.front() == '-' || !std::ranges::all_of(name, allowed)) {
     reject("{} is not a host name", quote(name));
   }
-  // PBS and LSF write a line for each rank, so a repeat is most likely of the last host.
-  const auto known =
-      std::find_if(hosts.rbegin(), hosts.rend(), [&](auto& one) { return one.name == name; });
-  const long long total =
-      ranks.value_or(1) + (known != hosts.rend() ? known->ranks.value_or(1) : 0LL);
+  const auto [place, is_new] = places_.try_emplace(std::string(name), hosts_.size());
+  if (is_new) hosts_.push_back({std::string(name), ranks});
+  Host& host = hosts_[place->second];
+  const long long total = ranks.value_or(1) + (is_new ? 0LL : host.ranks.value_or(1));
   if (total > Request::max_ranks) reject("a node takes at most {} ranks", Request::max_ranks);
-  if (known == hosts.rend()) return hosts.push_back({std::string(name), ranks});
-  known->ranks = static_cast<int>(total);
+  if (hosts_.size() > most_hosts) reject("there are more hosts than the limit of {}", most_hosts);
+  if (!is_new) host.ranks = static_cast<int>(total);
 }
 
-void add_line(Hosts& hosts, std::string_view line) {
+void HostAdder::add_line(std::string_view line) {
   std::istringstream words{std::string(line.substr(0, line.find('#')))};
   std::string entry;
   if (!(words >> entry)) return;
@@ -50,21 +66,23 @@ void add_line(Hosts& hosts, std::string_view line) {
       reject("{} is not slots=N", quote(word));
     }
   }
-  add_host(hosts, entry, ranks);
+  add(entry, ranks);
 }
 
 }  // namespace
 
 void add_hosts(Hosts& hosts, const std::string& list) {
-  for (const auto& entry : parse_list(list)) add_host(hosts, entry);
+  HostAdder adder(hosts);
+  for (const auto& entry : parse_list(list)) adder.add(entry);
 }
 
 void add_host_lines(Hosts& hosts, std::string text) {
   if (text.find('\0') != std::string::npos) reject("it has a NUL byte; is it UTF-16, or not text?");
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  HostAdder adder(hosts);
   for (int number = 1; const auto line : split(text, '\n')) {
     try {
-      add_line(hosts, without_byte_order_mark(line));
+      adder.add_line(without_byte_order_mark(line));
     } catch (const InputError& error) {
       reject("line {}: {}", number, error.what());
     }

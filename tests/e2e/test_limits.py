@@ -24,6 +24,8 @@ def capped():
         ("rankbind check --merge /dev/zero", "limit of 256 MiB"),
         ("yes {}, | head -c 30000000 | rankbind check --expected /dev/stdin", "more values"),
         ("rankbind --hostfile /dev/zero true", "limit of 16 MiB"),
+        ("seq -f n%.0f 999999 | rankbind --hostfile /dev/stdin true", "limit of 131072"),
+        ("seq -f n%040.0f:1 99999 | rankbind --dry-run --hostfile /dev/stdin true", "one argument"),
         ("rankbind topo --topology /dev/zero", "limit of 64 MiB"),
         ("rankbind check --expected /dev/zero", "larger than the limit"),
         ("yes [ | head -c 999999 | rankbind check --expected /dev/stdin", "nests deeper"),
@@ -36,3 +38,8 @@ def capped():
 def test_refusal(tmp_path, command, words):
     result = run("sh", "-c", command, cwd=tmp_path, preexec_fn=capped)
     assert result.status == 2 and words in result.err
+
+
+def test_a_merge_of_junk_gives_up_early():
+    result = run("sh", "-c", "yes { | head -c 99999999 | rankbind check --merge", preexec_fn=capped)
+    assert result.status == 2 and "the rest was not read" in result.err

@@ -10,6 +10,7 @@ namespace rankbind {
 namespace {
 
 constexpr std::size_t most_runs = 100;
+constexpr std::size_t most_unreadable = 100000;
 
 /// Tags end in a bracket or a colon: "[3] ", "[1,3]<stdout>:", "3: ", "node7: ".
 std::string_view without_tag(std::string_view line) {
@@ -36,8 +37,9 @@ bool Audit::ok() const {
 void add_lines(Audit& audit, std::string_view text, std::string_view source) {
   std::vector<int> unreadable;
   std::string first_fault;
-  for (int number = 0; const auto line : split(text, '\n')) {
-    ++number;
+  for (int number = 1; !text.empty() && unreadable.size() < most_unreadable; ++number) {
+    const auto line = trim(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
     if (line.empty()) continue;
     try {
       audit.records.push_back(parse_record(without_tag(line)));
@@ -49,6 +51,7 @@ void add_lines(Audit& audit, std::string_view text, std::string_view source) {
     }
   }
   if (unreadable.empty()) return;
+  if (!text.empty()) first_fault += "; after so many, the rest was not read";
   audit.findings.push_back(
       {Severity::failure, "unreadable-lines",
        fmt::format("cannot read line{} {} of {}; {}", unreadable.size() > 1 ? "s" : "",
