@@ -44,6 +44,9 @@ int dispatch(std::span<const std::string> words) {
   Words names;
   for (const Command& command : commands) {
     if (first == command.name) return command.run(words.subspan(1));
+    if (first == "help" && words.size() > 1 && words[1] == command.name) {
+      return command.run(Words{"--help"});
+    }
     names.emplace_back(command.name);
   }
   try {

@@ -42,6 +42,7 @@ struct CommandLine::Parser {
 
     Words known;
     for (const CLI::Option* other : app.get_options()) {
+      if (other->get_group().empty()) continue;
       for (const auto& long_name : other->get_lnames()) known.push_back("--" + long_name);
     }
     const std::string shown = is_long ? name : word;

@@ -97,11 +97,7 @@ const RankPlan& Seating::plan_for(const std::vector<int>& devices, int seat) {
   int parts = 1;
   for (const Device& device : all) parts = std::max(parts, parts_before(length(all), device.gpu));
 
-  Request request = request_;
-  const MaskSetting mask = pool_.mask_for(devices);
-  request.environment =
-      environment_of({.env = mask.set, .unset = mask.unset}, std::move(request.environment));
-  request.gpus.clear();
+  Request request = pool_.narrow(request_, devices);
   request.ranks = 1;
   const Seat place{busy_gpus_, parts * seats_,
                    parts_before(devices[0], all[devices[0]].gpu) * seats_ + seat};

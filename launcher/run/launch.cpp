@@ -35,23 +35,23 @@ WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Memb
   return wire_up;
 }
 
+Reservation place_ranks(const Topology& topology, const RunOptions& options,
+                        const std::optional<Membership>& task) {
+  Request request = options.placement.request;
+  request.pool = kernel::affinity();
+  if (options.reserve) {
+    find_program(options.command.front(), request.environment);  // A mistake should not wait first.
+    return reserve(topology, request, task, options.dry_run);
+  }
+  return {task ? plan_for_task(topology, request, *task, *request.pool) : plan(topology, request)};
+}
+
 }  // namespace
 
 int launch(const RunOptions& options, const std::optional<Membership>& task) {
   const Placement& placement = options.placement;
   const Machine machine = placement.discover();
-  Request request = placement.request;
-  request.pool = kernel::affinity();
-  std::vector<GpuLock> leases;
-  if (options.reserve) {
-    find_program(options.command.front(), request.environment);  // A mistake should not wait first.
-    leases = reserve_gpus(machine.topology, request, options.dry_run);
-    if (task) number_across_tasks(request, *task);
-  }
-  // With GPUs of its own, a task need not divide the node with the others.
-  Plan result = task && !options.reserve
-                    ? plan_for_task(machine.topology, request, *task, *request.pool)
-                    : plan(machine.topology, request);
+  auto [result, leases] = place_ranks(machine.topology, options, task);
   if (options.dry_run) print(plan_text(result));
 
   Job job = make_job(options, std::move(result.ranks), task);
@@ -59,6 +59,12 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
       linked_mpi(job.program.arguments, job.program.environment) != MpiFamily::unknown) {
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");
+  }
+  if (task && !task->size) {
+    result.warnings.push_back(fmt::format(
+        "{} does not say how many tasks the job has, so RRUN_NRANKS counts only this node's, or is "
+        "unset; set PMI_SIZE",
+        task->launcher));
   }
   placement.enforce(result.warnings, job.ranks, true);
   if (options.dry_run) return 0;

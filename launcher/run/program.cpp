@@ -48,8 +48,12 @@ std::string find_program(const std::string& name, const Environment& environment
     throw Failure(exit_status::not_executable,
                   fmt::format("cannot run {}: it is not an executable file", quote(place)));
   }
-  const auto hint =
-      is_executable(name) ? fmt::format("; did you mean {}?", quote("./" + name)) : "";
+  std::string hint;
+  if (is_executable(name)) {
+    hint = fmt::format("; did you mean {}?", quote("./" + name));
+  } else if (is_file(name)) {
+    hint = "; the file of that name is not executable, so put its interpreter first";
+  }
   throw Failure(exit_status::not_found, fmt::format("program {} not found{}", quote(name), hint));
 }
 

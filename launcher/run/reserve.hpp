@@ -1,14 +1,23 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "job/launchers.hpp"
 #include "rankbind/plan.hpp"
 #include "share/gpu_lock.hpp"
 
 namespace rankbind {
 
-/// Waits until the request's ranks can have GPUs to themselves, and narrows it to those GPUs and
-/// their own cores. They are leased for as long as the result lasts. A dry run does not wait.
-std::vector<GpuLock> reserve_gpus(const Topology& topology, Request& request, bool dry_run);
+/// A plan whose GPUs are leased for as long as it lasts.
+struct Reservation {
+  Plan plan;
+  std::vector<GpuLock> leases;
+};
+
+/// Waits until the request's ranks can have GPUs to themselves, and plans them on those GPUs' own
+/// cores. The request's pool is this process's affinity. A dry run does not wait.
+Reservation reserve(const Topology& topology, Request request,
+                    const std::optional<Membership>& task, bool dry_run);
 
 }  // namespace rankbind

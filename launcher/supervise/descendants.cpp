@@ -35,8 +35,7 @@ std::vector<Descendant> find_marked_descendants(pid_t group, const std::string& 
   auto found = find_descendants();
   std::erase_if(found, [&](const Descendant& process) {
     if (process.group == group) return false;
-    const std::string entries =
-        read_kernel_file("/proc/" + std::to_string(process.pid) + "/environ").value_or("");
+    const std::string entries = process_file(process.pid, "environ");
     return !contains(split(entries, '\0'), mark);
   });
   return found;

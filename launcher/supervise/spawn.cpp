@@ -11,6 +11,7 @@
 #include "cli/messages.hpp"
 #include "support/environment.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace rankbind {
@@ -38,11 +39,17 @@ class Image {
                        : exhausted ? exit_status::internal
                                    : exit_status::not_executable;
     throw Failure(status, fmt::format("cannot run {}: {}", quote(path_),
-                                      missing ? "its interpreter is missing; see its first line"
-                                              : error_text(error)));
+                                      missing ? why_missing() : error_text(error)));
   }
 
  private:
+  [[nodiscard]] std::string why_missing() const {
+    const auto start = read_up_to(Fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC)), 1).value_or("");
+    return start.starts_with("#!") && start.substr(0, start.find('\n')).ends_with('\r')
+               ? "its first line ends in a carriage return; save it with Unix line ends"
+               : "its interpreter is missing; see its first line";
+  }
+
   static std::vector<char*> pointers(const std::vector<std::string>& words) {
     std::vector<char*> list;
     list.reserve(words.size() + 1);

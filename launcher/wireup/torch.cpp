@@ -53,6 +53,9 @@ void set_torch_master(Environment& environment, const std::optional<Membership>&
 }
 
 void set_torch_ranks(RankPlan& rank) {
+  if (!rank.env.contains("RANKBIND_SIZE")) {
+    reject("--torch needs the job's size, which the outer launcher does not give: set PMI_SIZE");
+  }
   rank.env["RANK"] = rank.env.at("RANKBIND_RANK");
   rank.env["LOCAL_RANK"] = rank.env.at("RANKBIND_LOCAL_RANK");
   rank.env["WORLD_SIZE"] = rank.env.at("RANKBIND_SIZE");

@@ -1,5 +1,5 @@
 #include "api/this_process.hpp"
-#include "binding/process.hpp"
+#include "binding/bind_process.hpp"
 #include "module.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/plan_json.hpp"

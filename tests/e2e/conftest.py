@@ -57,6 +57,14 @@ def two_gpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def four_gpus(tmp_path_factory):
+    """Four GPUs on two cores, as the Slurm rig's nodes have."""
+    path = tmp_path_factory.mktemp("topology") / "four-gpus.xml"
+    path.write_text(machine([[[gpu() for _ in range(4)]]], cores=2, cpu_ids=CPUS[:2]))
+    return path
+
+
+@pytest.fixture(scope="session")
 def mpi_hello(tmp_path_factory):
     """Builds the test's MPI program with the given compiler wrapper."""
     directory = tmp_path_factory.mktemp("mpi")

@@ -17,6 +17,8 @@ def assert_refused(result, words):
         ("--bind-too cpu", "unknown option '--bind-too'; did you mean '--bind-to'?"),
         ("-gpus 0", "did you mean '--gpus'?"),
         ("--frobnicate", "unknown option '--frobnicate'"),
+        ("--ppn 2", "unknown option '--ppn'; see"),
+        ("--wired-b pmi", "unknown option '--wired-b'; see"),
         ("--cores splt", "--cores: 'splt' is not one of split, per-gpu, shared, socket"),
         ("--strict=no", "--strict takes no value"),
         ("-n 0", "-n: '0' is not a whole number of at least 1"),
@@ -82,3 +84,21 @@ def test_unreadable_topology_files(path, words):
 
 def test_a_users_text_cannot_break_the_message():
     assert_refused(rankbind("plan", "--topology", EXAMPLE, "-g", "a\nb\x1b[2J"), r"a\x0ab\x1b[2J")
+
+
+def test_the_output_of_topo_is_no_expectation(two_gpus, tmp_path):
+    saved = tmp_path / "topo.json"
+    saved.write_text(rankbind("topo", "--json", "--topology", two_gpus).ok().out)
+    assert_refused(rankbind("check", "--expected", saved), "save 'rankbind plan --json' instead")
+
+
+def test_a_script_that_cannot_start_is_told_why(tmp_path):
+    script = tmp_path / "train.sh"
+    script.write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    assert "put its interpreter first" in rankbind("-n", 1, "train.sh", cwd=tmp_path).err
+    script.chmod(0o755)
+    assert "ends in a carriage return" in rankbind("-n", 1, script).err
+
+
+def test_help_for_a_command():
+    assert rankbind("help", "plan").ok().out == rankbind("plan", "--help").ok().out

@@ -120,3 +120,18 @@ def test_check_fails_a_mask_that_hides_every_gpu_by_mistake(two_gpus):
     env = {"CUDA_VISIBLE_DEVICES": "9"}
     result = rankbind("check", "-np=1", "--json", "--topology", two_gpus, env=env)
     assert (result.status, result.statuses()["gpu"]) == (1, "fail")
+
+
+def test_a_job_size_that_the_launcher_does_not_give_is_not_made_up():
+    env = {"PALS_RANKID": "5", "PALS_LOCAL_RANKID": "0", "PALS_LOCAL_SIZE": "1"}
+    (wrapped,) = rankbind("probe", env=env).probes()
+    assert wrapped["env"]["RRUN_RANK"] == "5" and "RRUN_NRANKS" not in wrapped["env"]
+    assert "does not say how many tasks" in rankbind("-n", 1, "true", env=env).ok().err
+    torch = rankbind("--torch", "true", env=env | {"MASTER_ADDR": "a", "MASTER_PORT": "1"})
+    assert torch.status == 2 and "set PMI_SIZE" in torch.err
+
+
+def test_a_check_takes_the_local_size(two_gpus):
+    env = {"PALS_LOCAL_RANKID": "1", "RANKBIND_TOPOLOGY": str(two_gpus)}
+    result = rankbind("check", "--local-size", 2, "--json", env=env)
+    assert result.err == "" and result.json()["checks"]["cpu"]["actual"] == str(CPUS[1])

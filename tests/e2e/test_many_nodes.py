@@ -4,7 +4,6 @@ import shlex
 
 import pytest
 from harness import CPUS, need_programs, rankbind, run
-from topologies import gpu, machine
 
 AWKWARD = ["", ":", "a b", "--mca", "-np", 'it\'s "$HOME" `x` ;|&\\', "100%41", "line\nbreak", "é"]
 
@@ -108,14 +107,6 @@ def test_dry_run_on_one_node_prints_the_plan():
 def test_bad_hosts(options, words):
     result = run("rankbind", "--dry-run", *options.split(), "true")
     assert result.status == 2 and words in result.err
-
-
-@pytest.fixture(scope="module")
-def four_gpus(tmp_path_factory):
-    """Matches the Slurm rig's nodes."""
-    path = tmp_path_factory.mktemp("topology") / "four-gpus.xml"
-    path.write_text(machine([[[gpu() for _ in range(4)]]], cores=2, cpu_ids=CPUS[:2]))
-    return path
 
 
 def batch(options, command):

@@ -5,7 +5,7 @@ import signal
 from contextlib import ExitStack
 
 import pytest
-from harness import BUILD, CPUS, need, rankbind
+from harness import BUILD, CPUS, need, rankbind, run
 from jobs import wait_until
 
 HOLD = ["sh", "-c", 'echo "has $CUDA_VISIBLE_DEVICES"; exec sleep 600']
@@ -101,6 +101,25 @@ def test_reserve_in_one_task_of_a_job_numbers_its_ranks_across_the_tasks(node):
     node.env |= {"PALS_RANKID": "1", "PALS_LOCAL_RANKID": "0", "PMI_SIZE": "3"}
     envs = [probe["env"] for probe in node.run("--reserve", "-n", 2, "probe").probes()]
     assert [(env["RRUN_RANK"], env["RRUN_NRANKS"]) for env in envs] == [("2", "6"), ("3", "6")]
+
+
+def test_reserve_in_a_pinned_task_uses_what_its_launcher_had(node):
+    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "hwthread", "-np", 1]
+    result = run(*mpirun, "rankbind", "--reserve", "--strict", "-n", 2, "probe", env=node.env)
+    assert [probe["cpus"] for probe in result.probes()] == [str(cpu) for cpu in CPUS[:2]]
+
+
+def test_reserve_warns_if_another_lease_would_get_its_cpus(node, four_gpus):
+    assert node.run("--reserve", "true").ok().err == ""
+    assert "reserves GPU 0, under" in node.run("--reserve", "--cores", "socket", "true").ok().err
+    crowded = node.run("--reserve", "--strict", "--topology", four_gpus, "true")
+    assert crowded.status == 1 and "as there are too few" in crowded.err
+
+
+def test_tasks_that_cannot_all_reserve_at_once_are_told_so(node):
+    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-np", 2]
+    result = run(*mpirun, "rankbind", "--reserve", "-n", 2, "sleep", 2, env=node.env).ok()
+    assert result.err.count("so they take turns") == 1
 
 
 def test_leases_hold_across_users(node, two_gpus):

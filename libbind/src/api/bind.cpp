@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/this_process.hpp"
-#include "binding/process.hpp"
+#include "binding/bind_process.hpp"
 #include "job/own_share.hpp"
 #include "plan/rank_environment.hpp"
 #include "support/environment.hpp"

@@ -59,6 +59,10 @@ Expectations read_entries(const Json& document) {
   if (!is_plan && !document.contains("gpus")) {
     reject("it has neither a plan's 'ranks' nor the 'gpus' of rrun's topology_discovery");
   }
+  if (!is_plan && document.contains("schema") && !document["gpus"].empty() &&
+      !document["gpus"].front().contains("cpu_affinity")) {
+    reject("it lists GPUs, as 'rankbind topo' does; save 'rankbind plan --json' instead");
+  }
   if (is_plan && document.value("schema", Json(json_schema)) != json_schema) {
     reject("its schema is not {}", json_schema);
   }

@@ -24,6 +24,9 @@ struct Membership {
   std::optional<int> local_size;
   /// The launcher's process on this node, unless a PID namespace hides it.
   std::optional<Ancestor> starter;
+
+  /// The local size, or else the least that it can be.
+  [[nodiscard]] int tasks_here() const { return local_size.value_or(local_rank + 1); }
 };
 
 /// The innermost launcher of which a process is a rank. Pure. Throws InputError if that launcher's

@@ -39,13 +39,13 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
   if (member.local_rank >= planner.ranks()) {
     reject(
         "this is local rank {}, but {} does not say how many ranks this node has; give the "
-        "number with --local-size",
+        "number with 'rankbind --local-size N'",
         member.local_rank, member.launcher);
   }
   if (!request.ranks) {
-    warnings.push_back(
-        fmt::format("{} does not say how many ranks this node has; assuming {} (see --local-size)",
-                    member.launcher, planner.ranks()));
+    warnings.push_back(fmt::format(
+        "{} does not say how many ranks this node has; assuming {} (see 'rankbind --local-size')",
+        member.launcher, planner.ranks()));
   }
   warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
 
@@ -76,26 +76,32 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
   return own;
 }
 
+TaskPool pool_of_task(const Topology& topology, const Environment& environment,
+                      const Membership& task, const CpuSet& own_cpus) {
+  const auto visible = visible_gpus(topology, environment).devices;
+  if (task.tasks_here() > 1 && !visible.empty() &&
+      shown_own_gpus(topology, visible, task, environment)) {
+    return {plan_own_share(topology, {.environment = environment}, task, own_cpus).plan.cpus, true};
+  }
+  return {launchers_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
+}
+
 void number_across_tasks(Request& request, const Membership& task) {
   request.first_rank = ranks_of(task.rank, request.ranks.value());
-  request.world_size = ranks_of(task.size.value_or(task.rank + 1), *request.ranks);
+  if (task.size || task.rank == task.local_rank) {
+    request.world_size = ranks_of(task.size.value_or(task.tasks_here()), *request.ranks);
+  }
 }
 
 Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
                    const CpuSet& own_cpus) {
   number_across_tasks(request, task);
-  request.pool = launchers_pool(topology, task, request.environment, own_cpus).value_or(own_cpus);
+  const TaskPool pool = pool_of_task(topology, request.environment, task, own_cpus);
+  request.pool = pool.cpus;
+  if (pool.is_own) return plan(topology, request);
   const int each = *request.ranks;
-  const int tasks_here = task.local_size.value_or(task.local_rank + 1);
-  const auto visible = visible_gpus(topology, request.environment).devices;
-  if (tasks_here > 1 && !visible.empty() &&
-      shown_own_gpus(topology, visible, task, request.environment)) {
-    const Request whole_task{.environment = request.environment};
-    request.pool = plan_own_share(topology, whole_task, task, own_cpus).plan.cpus;
-    return plan(topology, request);
-  }
   const int first = ranks_of(task.local_rank, each);
-  request.ranks = ranks_of(tasks_here, each);
+  request.ranks = ranks_of(task.tasks_here(), each);
   request.first_rank -= first;
   Plan node = plan(topology, request);
   node.ranks = {node.ranks.begin() + first, node.ranks.begin() + first + each};

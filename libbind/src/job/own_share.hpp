@@ -19,6 +19,16 @@ struct OwnShare {
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus);
 
+/// The CPUs that one task of another launcher may hand out to ranks.
+struct TaskPool {
+  CpuSet cpus;
+  /// They and the GPUs that it sees are this task's alone, although the node has others.
+  bool is_own = false;
+};
+
+TaskPool pool_of_task(const Topology& topology, const Environment& environment,
+                      const Membership& task, const CpuSet& own_cpus);
+
 /// Numbers the `request.ranks` ranks that one task of another launcher starts across all its tasks.
 void number_across_tasks(Request& request, const Membership& task);
 

@@ -9,13 +9,10 @@
 #include "support/text.hpp"
 
 namespace rankbind {
-namespace {
 
 std::string process_file(pid_t pid, const char* name) {
   return read_kernel_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
 }
-
-}  // namespace
 
 std::optional<ProcessStatus> process_status(pid_t pid) {
   const std::string text = process_file(pid, "stat");

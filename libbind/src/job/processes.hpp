@@ -12,6 +12,9 @@
 
 namespace rankbind {
 
+/// The content of /proc/PID/NAME. Empty if the process is gone, or the file is forbidden.
+std::string process_file(pid_t pid, const char* name);
+
 /// From /proc/PID/stat.
 struct ProcessStatus {
   std::string name;

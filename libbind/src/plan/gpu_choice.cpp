@@ -103,8 +103,10 @@ std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& vis
   for (const auto& name : names) {
     for (const Gpu* gpu : gpus_named(topology, trim(name))) {
       if (!gpu->mask_index) {
-        reject("GPU {} is withheld by the container or device cgroup (see 'rankbind topo')",
-               gpu->id);
+        reject(
+            "GPU {} is withheld by the container or device cgroup; ids are those of the whole "
+            "node, and not nvidia-smi's there (see 'rankbind topo')",
+            gpu->id);
       }
       if (std::ranges::find(chosen, gpu, &Device::gpu) != chosen.end()) {
         reject("GPU {} is named twice; to share GPUs, ask for more ranks with -n", gpu->id);

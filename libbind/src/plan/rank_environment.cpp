@@ -98,12 +98,15 @@ void set_rank_variables(RankPlan& rank, int local_size, const Request& request) 
   }
   rank.env.emplace(plan_variable, encode_rank(rank));
   rank.env["RANKBIND_RANK"] = rank.env["RRUN_RANK"] = std::to_string(rank.rank);
-  rank.env["RANKBIND_SIZE"] = rank.env["RRUN_NRANKS"] =
-      std::to_string(request.world_size.value_or(local_size));
+  // Ranks that do not start at 0 have others before them, so theirs is not the job's number.
+  if (request.world_size || request.first_rank == 0) {
+    rank.env["RANKBIND_SIZE"] = rank.env["RRUN_NRANKS"] =
+        std::to_string(request.world_size.value_or(local_size));
+  }
   rank.env["RANKBIND_LOCAL_RANK"] = std::to_string(rank.local_rank);
   rank.env["RANKBIND_LOCAL_SIZE"] = std::to_string(local_size);
   if (!rank.nics.empty()) rank.env["RANKBIND_NICS"] = join(rank.nics);
-  for (const char* name : {"RANKBIND_DEVICE", "RANKBIND_NICS"}) {
+  for (const char* name : {"RANKBIND_DEVICE", "RANKBIND_NICS", "RANKBIND_SIZE", "RRUN_NRANKS"}) {
     if (!rank.env.contains(name) && request.environment.contains(name)) {
       rank.unset.emplace_back(name);
     }

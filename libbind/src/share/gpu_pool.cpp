@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "plan/gpu_choice.hpp"
+#include "plan/rank_environment.hpp"
 #include "support/environment.hpp"
 #include "support/format.hpp"
 #include "support/text.hpp"
@@ -83,6 +84,14 @@ MaskSetting GpuPool::mask_for(const std::vector<int>& chosen) const {
   team.reserve(chosen.size());
   for (const int device : chosen) team.push_back(devices_[device]);
   return mask_showing(topology_, std::move(team));
+}
+
+Request GpuPool::narrow(Request request, const std::vector<int>& chosen) const {
+  const MaskSetting mask = mask_for(chosen);
+  request.environment =
+      environment_of({.env = mask.set, .unset = mask.unset}, std::move(request.environment));
+  request.gpus.clear();
+  return request;
 }
 
 }  // namespace rankbind

@@ -40,6 +40,8 @@ class GpuPool {
 
   /// The changes to the environment that show a process only these devices.
   [[nodiscard]] MaskSetting mask_for(const std::vector<int>& chosen) const;
+  /// The request, as a process with that mask would make it.
+  [[nodiscard]] Request narrow(Request request, const std::vector<int>& chosen) const;
 
  private:
   Topology topology_;

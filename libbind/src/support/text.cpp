@@ -112,7 +112,8 @@ std::string count_of(long long count, std::string_view noun) {
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const std::string* best = nullptr;
-  std::size_t best_distance = std::min<std::size_t>(word.size() / 2, 3) + 1;
+  const auto letters = word.size() - std::min(word.find_first_not_of('-'), word.size());
+  std::size_t best_distance = std::min<std::size_t>(letters / 2, 3) + 1;
   for (const auto& candidate : known) {
     if (const auto distance = edit_distance(word, candidate); distance < best_distance) {
       best = &candidate;

@@ -1,4 +1,4 @@
-#include "binding/process.hpp"
+#include "binding/bind_process.hpp"
 
 #include <cstdlib>
 #include <map>
