@@ -7,7 +7,7 @@ from harness import BUILD, ROOT, TORCHRUN, need_programs, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-# CI's scripts run these. Only conda's, which build everything once more, are left to a person.
+# CI's scripts run these, but for the fuzzer, the benchmark and conda's, which take too long.
 BUILDING = ("scripts/", ".ci/", "cmake --preset", "pip ", "conda ")
 # These need a server, or each other. test_dask.py has the first.
 APART = ("mpirun -np 16 rankbind dask", "cmake --install", "export PKG_CONFIG_PATH", "cc ")
