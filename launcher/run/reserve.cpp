@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <thread>
 
+#include "binding/kernel.hpp"
 #include "cli/messages.hpp"
 #include "job/own_share.hpp"
 #include "share/gpu_pool.hpp"
 #include "support/errors.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 namespace {
@@ -43,24 +45,29 @@ std::vector<int> wait_for_gpus(const GpuPool& pool, std::vector<GpuLock>& locks,
   }
 }
 
-/// Warns if whoever reserves another GPU in the same way would get some of the plan's CPUs.
-void warn_of_neighbours(Plan& ours, const GpuPool& pool, const std::vector<int>& chosen,
-                        Request request) {
+/// The other leased GPUs whose holders have some of the plan's CPUs, if they asked as we did.
+IdSet rivals_of(const Plan& ours, const Topology& topology, Request request, bool is_task) {
   CpuSet cpus;
-  for (const RankPlan& rank : ours.ranks) cpus |= rank.cpus;
+  IdSet gpus;
+  for (const RankPlan& rank : ours.ranks) {
+    cpus |= rank.cpus;
+    for (const PlannedGpu& gpu : rank.gpus) gpus.insert(gpu.id);
+  }
+  for (const auto& name : mask_variables()) request.environment.erase(std::string(name));
   request.ranks = request.gpus_per_rank = 1;
   request.cores_per_rank.reset();
+
+  const GpuPool node(topology, request.environment);
   IdSet rivals;
-  for (int device = 0; device < pool.size(); ++device) {
-    if (!contains(chosen, device) &&
-        plan(pool.topology(), pool.narrow(request, {device})).ranks[0].cpus.intersects(cpus)) {
-      rivals.insert(pool.devices()[device].gpu->id);
-    }
+  for (int device = 0; const GpuStatus& gpu : node.statuses()) {
+    const Request theirs = node.narrow(request, {device++});
+    if (!gpu.holder || gpus.contains(gpu.id)) continue;
+    // A launcher's affinity is its pool, unless it is another's pinned task.
+    const CpuSet pool = kernel::affinity(gpu.holder->pid);
+    if (!is_task && !pool.empty() && !pool.intersects(cpus)) continue;
+    if (plan(topology, theirs).ranks[0].cpus.intersects(cpus)) rivals.insert(gpu.id);
   }
-  if (rivals.empty()) return;
-  ours.warnings.push_back(fmt::format(
-      "the ranks would share CPUs with whoever reserves GPU {}, {}", rivals.str(),
-      request.cores == CoreMode::per_gpu ? "as there are too few" : "under this --cores"));
+  return rivals;
 }
 
 }  // namespace
@@ -69,8 +76,10 @@ Reservation reserve(const Topology& topology, Request request,
                     const std::optional<Membership>& task, bool dry_run) {
   const TaskPool cpus = task ? pool_of_task(topology, request.environment, *task, *request.pool)
                              : TaskPool{*request.pool};
-  request.pool = cpus.cpus;
-  if (request.cores == CoreMode::split && !cpus.is_own) request.cores = CoreMode::per_gpu;
+  // per-gpu leaves the other GPUs their cores, but not those that a device cgroup hides.
+  const bool blind = cpus.own && usable_gpus(topology).size() < topology.gpus.size();
+  request.pool = blind && request.cores != CoreMode::shared ? *cpus.own : cpus.common;
+  if (request.cores == CoreMode::split) request.cores = CoreMode::per_gpu;
   if (!request.ranks && request.gpus.empty()) request.ranks = 1;
   request.ranks = length(plan(topology, request).ranks);  // A bad request should not wait first.
   if (task) number_across_tasks(request, *task);
@@ -78,10 +87,15 @@ Reservation reserve(const Topology& topology, Request request,
   const GpuPool pool(topology, request.environment, request.gpus);
   auto locks = pool.open_locks();
   const auto chosen = wait_for_gpus(pool, locks, *request.ranks * request.gpus_per_rank,
-                                    task && !cpus.is_own ? task->tasks_here() : 1, dry_run);
+                                    task && !cpus.own ? task->tasks_here() : 1, dry_run);
   Plan ours = plan(topology, pool.narrow(request, chosen));
-  if (request.cores != CoreMode::shared && !cpus.is_own) {
-    warn_of_neighbours(ours, pool, chosen, request);
+  const bool users_choice = request.cores == CoreMode::shared || request.cpus;
+  const IdSet rivals =
+      users_choice ? IdSet() : rivals_of(ours, topology, request, task.has_value());
+  if (!rivals.empty()) {
+    ours.warnings.push_back(fmt::format(
+        "the ranks may share CPUs with the holder of GPU {}, {}", rivals.str(),
+        request.cores == CoreMode::per_gpu ? "as there are too few" : "under this --cores"));
   }
   return {std::move(ours), std::move(locks)};
 }

@@ -4,6 +4,7 @@
 #include "cli/plan_text.hpp"
 #include "handover/handover.hpp"
 #include "run/program.hpp"
+#include "support/environment.hpp"
 #include "support/errors.hpp"
 #include "wireup/torch.hpp"
 
@@ -51,7 +52,10 @@ int run(RunOptions options) {
   if (!options.hosts.empty() && options.hosts[0].ranks) {
     request.ranks = spread_ranks(options.hosts, request.ranks, 0)[0].ranks;
   }
-  if (member && !request.ranks) return wrap(options, *member);
+  if (member && !request.ranks) {
+    if (options.torch && !member->size) member->size = number_in(request.environment, "WORLD_SIZE");
+    return wrap(options, *member);
+  }
   // A rank of ours that launches ranks starts a job of its own, within its share.
   return launch(options, member && member->kind != LauncherKind::rankbind ? member : std::nullopt);
 }

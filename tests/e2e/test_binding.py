@@ -127,8 +127,11 @@ def test_a_job_size_that_the_launcher_does_not_give_is_not_made_up():
     (wrapped,) = rankbind("probe", env=env).probes()
     assert wrapped["env"]["RRUN_RANK"] == "5" and "RRUN_NRANKS" not in wrapped["env"]
     assert "does not say how many tasks" in rankbind("-n", 1, "true", env=env).ok().err
-    torch = rankbind("--torch", "true", env=env | {"MASTER_ADDR": "a", "MASTER_PORT": "1"})
+    env |= {"MASTER_ADDR": "a", "MASTER_PORT": "1"}
+    torch = rankbind("--torch", "true", env=env)
     assert torch.status == 2 and "set PMI_SIZE" in torch.err
+    (told,) = rankbind("--torch", "probe", env=env | {"WORLD_SIZE": "8"}).probes()
+    assert told["env"]["WORLD_SIZE"] == told["env"]["RRUN_NRANKS"] == "8"
 
 
 def test_a_check_takes_the_local_size(two_gpus):

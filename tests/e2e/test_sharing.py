@@ -109,11 +109,29 @@ def test_reserve_in_a_pinned_task_uses_what_its_launcher_had(node):
     assert [probe["cpus"] for probe in result.probes()] == [str(cpu) for cpu in CPUS[:2]]
 
 
-def test_reserve_warns_if_another_lease_would_get_its_cpus(node, four_gpus):
-    assert node.run("--reserve", "true").ok().err == ""
-    assert "reserves GPU 0, under" in node.run("--reserve", "--cores", "socket", "true").ok().err
-    crowded = node.run("--reserve", "--strict", "--topology", four_gpus, "true")
-    assert crowded.status == 1 and "as there are too few" in crowded.err
+@pytest.mark.parametrize(
+    ("crowded", "options", "words"),
+    [
+        (False, [], None),
+        (False, ["--cores", "socket"], "the holder of GPU 0, under this --cores"),
+        (True, [], "the holder of GPU 0, as there are too few"),
+        (True, ["--cpus", CPUS[0]], None),
+    ],
+)
+def test_reserve_warns_if_another_lease_has_its_cpus(node, four_gpus, crowded, options, words):
+    if crowded:
+        node.env["RANKBIND_TOPOLOGY"] = str(four_gpus)
+    reserve = ["--reserve", "--strict", *options]
+    with node.start(*reserve, "-g", 0, "sh", "-c", "echo held; exec sleep 600") as first:
+        first.expect("held")
+        second = node.run(*reserve, "-g", 1, "true")
+    assert (second.status, second.err) == (0, "") if words is None else words in second.err
+
+
+def test_tasks_with_masks_of_their_own_reserve_from_all_the_jobs_cpus(node):
+    node.env |= {"PALS_LOCAL_RANKID": "1", "PALS_LOCAL_SIZE": "2", "CUDA_VISIBLE_DEVICES": "1"}
+    (probe,) = node.run("--reserve", "--cpus", CPUS[0], "-n", 1, "probe").probes()
+    assert probe["cpus"] == str(CPUS[0])
 
 
 def test_tasks_that_cannot_all_reserve_at_once_are_told_so(node):

@@ -78,12 +78,13 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
 
 TaskPool pool_of_task(const Topology& topology, const Environment& environment,
                       const Membership& task, const CpuSet& own_cpus) {
+  TaskPool pool{launchers_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
   const auto visible = visible_gpus(topology, environment).devices;
   if (task.tasks_here() > 1 && !visible.empty() &&
       shown_own_gpus(topology, visible, task, environment)) {
-    return {plan_own_share(topology, {.environment = environment}, task, own_cpus).plan.cpus, true};
+    pool.own = plan_own_share(topology, {.environment = environment}, task, own_cpus).plan.cpus;
   }
-  return {launchers_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
+  return pool;
 }
 
 void number_across_tasks(Request& request, const Membership& task) {
@@ -97,8 +98,8 @@ Plan plan_for_task(const Topology& topology, Request request, const Membership& 
                    const CpuSet& own_cpus) {
   number_across_tasks(request, task);
   const TaskPool pool = pool_of_task(topology, request.environment, task, own_cpus);
-  request.pool = pool.cpus;
-  if (pool.is_own) return plan(topology, request);
+  request.pool = pool.own.value_or(pool.common);
+  if (pool.own) return plan(topology, request);
   const int each = *request.ranks;
   const int first = ranks_of(task.local_rank, each);
   request.ranks = ranks_of(task.tasks_here(), each);

@@ -21,9 +21,10 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
 
 /// The CPUs that one task of another launcher may hand out to ranks.
 struct TaskPool {
-  CpuSet cpus;
-  /// They and the GPUs that it sees are this task's alone, although the node has others.
-  bool is_own = false;
+  /// Those that all the node's tasks divide.
+  CpuSet common;
+  /// This task's part of them, if it is shown only its own GPUs and so cannot plan for the others.
+  std::optional<CpuSet> own;
 };
 
 TaskPool pool_of_task(const Topology& topology, const Environment& environment,
