@@ -138,4 +138,9 @@ void Placement::enforce(Words warnings, std::span<const RankPlan> ranks,
   warn(warnings);
 }
 
+void add_local_size_option(CommandLine& line, std::optional<int>& local_size) {
+  line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
+              [&](const auto& text) { local_size = parse_count(text); });
+}
+
 }  // namespace rankbind

@@ -46,4 +46,7 @@ class Placement {
   bool bind_to_none_ = false;
 };
 
+/// For the commands that can wrap a rank of another launcher.
+void add_local_size_option(CommandLine& line, std::optional<int>& local_size);
+
 }  // namespace rankbind

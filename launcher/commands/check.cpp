@@ -60,8 +60,7 @@ void add_options(CommandLine& line, CheckOptions& options) {
   });
   line.flag("--cuda", "ask the CUDA driver which GPU the process would open", options.cuda);
   options.run.placement.add_options(line);
-  line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
-              [&](const auto& text) { options.run.local_size = parse_count(text); });
+  add_local_size_option(line, options.run.local_size);
   line.section("Output");
   line.flag("--json", "print one line of JSON for each rank", options.json);
 }

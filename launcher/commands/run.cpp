@@ -68,8 +68,7 @@ void add_run_options(CommandLine& line, RunOptions& options) {
       [&](const auto& setting) { set_variable(options.placement.request.environment, setting); });
   line.flag("--reserve", "wait until the ranks can lease GPUs of their own", options.reserve);
   line.flag("--slurm", "insist on being a task of srun", options.slurm);
-  line.option("--local-size", "N", "ranks on this node, if the outer launcher does not say",
-              [&](const auto& text) { options.local_size = parse_count(text); });
+  add_local_size_option(line, options.local_size);
   line.flag("-v,--verbose", "print each rank's binding", options.verbose);
 }
 

@@ -59,13 +59,15 @@ IdSet rivals_of(const Plan& ours, const Topology& topology, Request request, boo
 
   const GpuPool node(topology, request.environment);
   IdSet rivals;
-  for (int device = 0; const GpuStatus& gpu : node.statuses()) {
-    const Request theirs = node.narrow(request, {device++});
+  const auto statuses = node.statuses();
+  for (int device = 0; device < node.size(); ++device) {
+    const GpuStatus& gpu = statuses[device];
     if (!gpu.holder || gpus.contains(gpu.id)) continue;
     // A launcher's affinity is its pool, unless it is another's pinned task.
     const CpuSet pool = kernel::affinity(gpu.holder->pid);
     if (!is_task && !pool.empty() && !pool.intersects(cpus)) continue;
-    if (plan(topology, theirs).ranks[0].cpus.intersects(cpus)) rivals.insert(gpu.id);
+    const Plan theirs = plan(topology, node.narrow(request, {device}));
+    if (theirs.ranks[0].cpus.intersects(cpus)) rivals.insert(gpu.id);
   }
   return rivals;
 }

@@ -44,7 +44,9 @@ class Image {
 
  private:
   [[nodiscard]] std::string why_missing() const {
-    const auto start = read_up_to(Fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC)), 1).value_or("");
+    constexpr std::size_t longest_first_line = 256;  // The kernel reads no more.
+    const Fd script(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    const auto start = read_up_to(script, longest_first_line).value_or("");
     return start.starts_with("#!") && start.substr(0, start.find('\n')).ends_with('\r')
                ? "its first line ends in a carriage return; save it with Unix line ends"
                : "its interpreter is missing; see its first line";

@@ -1,6 +1,7 @@
 #include "supervise/stragglers.hpp"
 
 #include <algorithm>
+#include "job/processes.hpp"
 
 namespace rankbind {
 
@@ -19,10 +20,7 @@ void StragglerWatch::look() {
   const auto now = Clock::now();
   // One that is asleep whenever we look may still have run in between.
   std::string run_times;
-  for (const Descendant& process : left) {
-    run_times +=
-        read_kernel_file("/proc/" + std::to_string(process.pid) + "/schedstat").value_or("");
-  }
+  for (const Descendant& process : left) run_times += process_file(process.pid, "schedstat");
   if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||
       std::ranges::any_of(left, &Descendant::busy)) {
     last_active_ = now;

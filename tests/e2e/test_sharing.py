@@ -104,7 +104,7 @@ def test_reserve_in_one_task_of_a_job_numbers_its_ranks_across_the_tasks(node):
 
 
 def test_reserve_in_a_pinned_task_uses_what_its_launcher_had(node):
-    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "hwthread", "-np", 1]
+    mpirun = ["mpirun.openmpi", "--bind-to", "hwthread", "-np", 1]
     result = run(*mpirun, "rankbind", "--reserve", "--strict", "-n", 2, "probe", env=node.env)
     assert [probe["cpus"] for probe in result.probes()] == [str(cpu) for cpu in CPUS[:2]]
 
@@ -122,8 +122,8 @@ def test_reserve_warns_if_another_lease_has_its_cpus(node, four_gpus, crowded, o
     if crowded:
         node.env["RANKBIND_TOPOLOGY"] = str(four_gpus)
     reserve = ["--reserve", "--strict", *options]
-    with node.start(*reserve, "-g", 0, "sh", "-c", "echo held; exec sleep 600") as first:
-        first.expect("held")
+    with node.start(*reserve, "-g", 0, *HOLD) as first:
+        first.expect("has ")
         second = node.run(*reserve, "-g", 1, "true")
     assert (second.status, second.err) == (0, "") if words is None else words in second.err
 
@@ -135,7 +135,7 @@ def test_tasks_with_masks_of_their_own_reserve_from_all_the_jobs_cpus(node):
 
 
 def test_tasks_that_cannot_all_reserve_at_once_are_told_so(node):
-    mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-np", 2]
+    mpirun = ["mpirun.openmpi", "--oversubscribe", "-np", 2]
     result = run(*mpirun, "rankbind", "--reserve", "-n", 2, "sleep", 2, env=node.env).ok()
     assert result.err.count("so they take turns") == 1
 

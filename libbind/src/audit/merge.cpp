@@ -38,8 +38,9 @@ void add_lines(Audit& audit, std::string_view text, std::string_view source) {
   std::vector<int> unreadable;
   std::string first_fault;
   for (int number = 1; !text.empty() && unreadable.size() < most_unreadable; ++number) {
-    const auto line = trim(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+    const auto end = std::min(text.find('\n'), text.size());
+    const auto line = trim(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
     if (line.empty()) continue;
     try {
       audit.records.push_back(parse_record(without_tag(line)));

@@ -6,6 +6,7 @@
 #include "support/format.hpp"
 #include "support/lists.hpp"
 #include "support/text.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 namespace {
@@ -81,7 +82,7 @@ void Sensors::read_nvml(nvml::Device* device, GpuStatus& status) const {
 }
 
 void Sensors::read_amd(GpuStatus& status) const {
-  const std::string directory = fmt::format("{}/sys/bus/pci/devices/{}/", root_, status.pci.str());
+  const std::string directory = root_ + sysfs_path(status.pci) + "/";
   const auto text_of = [&](const std::string& name) {
     return read_kernel_file(directory + name).value_or("");
   };

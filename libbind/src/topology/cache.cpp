@@ -14,6 +14,7 @@
 #include "support/environment.hpp"
 #include "support/format.hpp"
 #include "support/text.hpp"
+#include "topology/queries.hpp"
 #include "topology/saved_hardware.hpp"
 
 namespace rankbind {
@@ -96,8 +97,7 @@ std::string device_fingerprint(const Hardware& hardware) {
   for (const Nic& nic : hardware.topology.nics) {
     if (!nic.pci || nic.kind == NicKind::ethernet) continue;
     for (const char* name : {"current_link_speed", "current_link_width"}) {
-      text += read_kernel_file(fmt::format("/sys/bus/pci/devices/{}/{}", nic.pci->str(), name))
-                  .value_or("");
+      text += read_kernel_file(sysfs_path(*nic.pci) + "/" + name).value_or("");
     }
   }
   return text;

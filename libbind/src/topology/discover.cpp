@@ -45,7 +45,7 @@ void require_here(const std::filesystem::path& file, const char* what, const IdS
 /// root may have given the device a node of its own.
 void place_by_own_node(const Topology& topology, const PciAddress& pci, Locality& locality) {
   if (topology.numa_nodes.size() < 2 || !locality.cpus.includes(topology.cpus)) return;
-  const auto text = read_kernel_file(fmt::format("/sys/bus/pci/devices/{}/numa_node", pci.str()));
+  const auto text = read_kernel_file(sysfs_path(pci) + "/numa_node");
   const int id = parse_integer(text.value_or("")).value_or(-1);
   const auto node = std::ranges::find(topology.numa_nodes, id, &NumaNode::id);
   if (node != topology.numa_nodes.end() && !node->cpus.empty()) locality.cpus = node->cpus;

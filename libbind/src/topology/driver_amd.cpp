@@ -5,6 +5,7 @@
 #include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/drivers.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 namespace {
@@ -41,8 +42,7 @@ void ask_amd_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
     Gpu& gpu = known.emplace_back();
     gpu.pci = address_of(property("domain"), property("location_id"), gpus);
     if (const auto id = property("unique_id"); id != 0) gpu.uuid = fmt::format("GPU-{:016x}", id);
-    const auto product = fmt::format("{}/sys/bus/pci/devices/{}/product_name", query.root,  //
-                                     gpu.pci.str());
+    const auto product = query.root + sysfs_path(gpu.pci) + "/product_name";
     gpu.model = trim(read_kernel_file(product).value_or(""));
     if (may_open(query.root + "/dev/kfd") &&
         may_open(fmt::format("{}/dev/dri/renderD{}", query.root, property("drm_render_minor")))) {

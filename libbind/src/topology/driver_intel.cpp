@@ -6,6 +6,7 @@
 #include "support/format.hpp"
 #include "support/text.hpp"
 #include "topology/drivers.hpp"
+#include "topology/queries.hpp"
 
 namespace rankbind {
 namespace {
@@ -36,7 +37,7 @@ void ask_intel_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
   std::vector<Gpu> known;
   int index = 0;
   for (Gpu gpu : gpus) {
-    const auto device = fmt::format("{}/sys/bus/pci/devices/{}", query.root, gpu.pci.str());
+    const auto device = query.root + sysfs_path(gpu.pci);
     const auto render = names_starting(device + "/drm", "renderD");
     if (render.empty()) continue;
     const bool usable = may_open(fmt::format("{}/dev/dri/{}", query.root, render.front()));

@@ -82,4 +82,6 @@ void reject_unknown_gpu(const Topology& topology, const std::string& name) {
          ids.size() == 1 ? "GPU" : "GPUs", ids.str());
 }
 
+std::string sysfs_path(const PciAddress& pci) { return "/sys/bus/pci/devices/" + pci.str(); }
+
 }  // namespace rankbind

@@ -33,4 +33,7 @@ const Gpu* find_gpu(const Topology& topology, int id);
 const Gpu& require_gpu(const Topology& topology, int id);
 [[noreturn]] void reject_unknown_gpu(const Topology& topology, const std::string& name);
 
+/// The device's directory in sysfs.
+std::string sysfs_path(const PciAddress& pci);
+
 }  // namespace rankbind
