@@ -9,7 +9,7 @@ if(pmix_FOUND)
     COMPILE_DEFINITIONS RANKBIND_PMIX_DIRECTORY="${pmix_LIBDIR}")
 else()
   message(WARNING "Without PMIx's headers, rankbind hands Open MPI programs over to mpirun.")
-  list(FILTER sources EXCLUDE REGEX "/pmix_(job|library|server).cpp$")
+  list(FILTER sources EXCLUDE REGEX "/pmix_(namespace|library|server).cpp$")
 endif()
 
 add_library(rankbind_launcher STATIC ${sources})

@@ -3,13 +3,13 @@
 
 #include <array>
 
-#include "cli/command_line.hpp"
-#include "cli/messages.hpp"
+#include "base/command_line.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "handover/escape.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

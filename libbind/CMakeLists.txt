@@ -8,13 +8,13 @@ target_link_libraries(rankbind_objects
   PRIVATE found::hwloc found::numa EXPAT::EXPAT)
 
 # The cache holds what these files make of a machine, so any change to them must discard it.
-file(GLOB readers src/topology/hwloc_* src/topology/saved_hardware.cpp src/topology/vendors.hpp)
+file(GLOB readers src/discover/hwloc_* src/discover/saved_hardware.cpp src/model/vendors.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readers})
 foreach(reader ${readers})
   file(READ ${reader} text)
   string(SHA1 reader_digest "${reader_digest}${text}")
 endforeach()
-set_source_files_properties(src/topology/saved_hardware.cpp PROPERTIES
+set_source_files_properties(src/discover/saved_hardware.cpp PROPERTIES
   COMPILE_DEFINITIONS RANKBIND_READER_DIGEST="${reader_digest}")
 
 # The program, the Python module and the tests link this, so they may use the headers in src/.

@@ -13,7 +13,7 @@ target_include_directories(unit_tests SYSTEM PRIVATE ${NVML_HEADER_DIRECTORY})
 add_test(NAME unit COMMAND unit_tests)
 
 if(NOT RANKBIND_SANITIZE)
-  set(share ${PROJECT_SOURCE_DIR}/libbind/src/share)
+  set(share ${PROJECT_SOURCE_DIR}/libbind/src/scheduler)
   add_executable(scheduler_tsan_tests unit/scheduler_test.cpp
     ${share}/scheduler.cpp ${share}/device_chooser.cpp)
   target_link_libraries(scheduler_tsan_tests PRIVATE rankbind_core GTest::gmock_main -fsanitize=thread)

@@ -1,16 +1,16 @@
 #include <algorithm>
 
-#include "check/audit_text.hpp"
-#include "check/sources.hpp"
-#include "cli/messages.hpp"
-#include "cli/values.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "base/program.hpp"
+#include "base/text.hpp"
+#include "base/values.hpp"
+#include "commands/check_sources.hpp"
 #include "commands/commands.hpp"
-#include "job/slurm.hpp"
-#include "run/program.hpp"
-#include "support/errors.hpp"
-#include "support/files.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "model/slurm.hpp"
+#include "os/files.hpp"
+#include "render/audit_text.hpp"
 
 namespace rankbind {
 namespace {

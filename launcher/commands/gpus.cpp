@@ -3,14 +3,14 @@
 
 #include <thread>
 
-#include "cli/messages.hpp"
-#include "cli/placement.hpp"
-#include "cli/table.hpp"
+#include "base/format.hpp"
+#include "base/json.hpp"
+#include "base/messages.hpp"
+#include "base/placement.hpp"
+#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "rankbind/gpus.hpp"
-#include "support/format.hpp"
-#include "support/json.hpp"
-#include "support/text.hpp"
+#include "render/table.hpp"
 
 namespace rankbind {
 namespace {

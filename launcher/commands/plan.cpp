@@ -1,13 +1,13 @@
-#include "binding/kernel.hpp"
-#include "cli/messages.hpp"
-#include "cli/placement.hpp"
-#include "cli/plan_text.hpp"
+#include "base/choices.hpp"
+#include "base/messages.hpp"
+#include "base/placement.hpp"
 #include "commands/commands.hpp"
-#include "export/export.hpp"
-#include "picture/output.hpp"
+#include "os/kernel.hpp"
 #include "plan/plan_json.hpp"
 #include "plan/rank_environment.hpp"
-#include "support/choices.hpp"
+#include "render/export.hpp"
+#include "render/picture_output.hpp"
+#include "render/plan_text.hpp"
 
 namespace rankbind {
 namespace {

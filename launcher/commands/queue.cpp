@@ -1,10 +1,10 @@
 #include "queue/queue.hpp"
 
-#include "cli/values.hpp"
+#include "base/choices.hpp"
+#include "base/values.hpp"
 #include "commands/commands.hpp"
 #include "queue/job_command.hpp"
-#include "share/device_chooser.hpp"
-#include "support/choices.hpp"
+#include "scheduler/device_chooser.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,11 +1,11 @@
 #include "run/run.hpp"
 
-#include "cli/values.hpp"
+#include "base/choices.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "base/values.hpp"
 #include "commands/commands.hpp"
-#include "support/choices.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

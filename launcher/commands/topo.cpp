@@ -1,15 +1,15 @@
 
-#include "cli/messages.hpp"
-#include "cli/placement.hpp"
-#include "cli/table.hpp"
+#include "base/format.hpp"
+#include "base/json.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "base/placement.hpp"
+#include "base/text.hpp"
 #include "commands/commands.hpp"
-#include "picture/output.hpp"
+#include "model/vendors.hpp"
 #include "plan/shares.hpp"
-#include "support/format.hpp"
-#include "support/json.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
-#include "topology/vendors.hpp"
+#include "render/picture_output.hpp"
+#include "render/table.hpp"
 
 namespace rankbind {
 namespace {

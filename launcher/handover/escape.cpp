@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

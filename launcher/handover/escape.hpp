@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 // mpirun and Hydra do not pass every argument on as it is: ":" starts another program, an empty
 // word vanishes, and "--mca" is taken wherever it stands. Such words travel percent-encoded, after

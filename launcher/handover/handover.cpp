@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "binding/kernel.hpp"
-#include "cli/messages.hpp"
-#include "handover/engines.hpp"
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
+#include "base/program.hpp"
+#include "base/text.hpp"
 #include "handover/escape.hpp"
-#include "job/slurm.hpp"
+#include "handover/launcher_commands.hpp"
+#include "model/slurm.hpp"
+#include "os/kernel.hpp"
 #include "plan/planner.hpp"
-#include "run/program.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
-#include "support/text.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {

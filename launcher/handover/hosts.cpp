@@ -5,11 +5,11 @@
 #include <sstream>
 #include <unordered_map>
 
-#include "cli/values.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "base/values.hpp"
+#include "os/files.hpp"
 #include "rankbind/plan.hpp"
-#include "support/errors.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "binding/apply.hpp"
-#include "cli/messages.hpp"
-#include "cli/plan_text.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
 #include "plan/rank_environment.hpp"
-#include "support/errors.hpp"
+#include "process/apply.hpp"
+#include "render/plan_text.hpp"
 
 namespace rankbind {
 

@@ -6,7 +6,7 @@
 
 #include "queue/backlog.hpp"
 #include "queue/queue.hpp"
-#include "supervise/stragglers.hpp"
+#include "supervise/leftovers.hpp"
 #include "supervise/supervisor.hpp"
 
 namespace rankbind {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "run/program.hpp"
-#include "support/errors.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/program.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

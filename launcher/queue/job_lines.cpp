@@ -7,8 +7,8 @@
 
 #include <array>
 
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 

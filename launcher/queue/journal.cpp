@@ -8,8 +8,8 @@
 #include <array>
 #include <thread>
 
-#include "support/json.hpp"
-#include "support/text.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

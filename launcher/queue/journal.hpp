@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 

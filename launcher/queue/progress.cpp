@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "cli/messages.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

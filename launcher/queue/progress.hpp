@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "queue/job_placer.hpp"
 #include "queue/journal.hpp"
-#include "queue/seating.hpp"
 
 namespace rankbind {
 

@@ -4,14 +4,14 @@
 
 #include <list>
 
-#include "binding/kernel.hpp"
-#include "cli/messages.hpp"
-#include "job/launchers.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "model/launchers.hpp"
+#include "os/kernel.hpp"
 #include "queue/attempt.hpp"
 #include "queue/progress.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "wireup/tripwires.hpp"
+#include "wireup/forbid_singleton_mpi.hpp"
 
 namespace rankbind {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "cli/placement.hpp"
-#include "queue/seating.hpp"
+#include "base/placement.hpp"
+#include "queue/job_placer.hpp"
 
 namespace rankbind {
 

@@ -1,14 +1,14 @@
 
-#include "binding/kernel.hpp"
-#include "cli/messages.hpp"
-#include "cli/plan_text.hpp"
-#include "job/own_share.hpp"
-#include "run/program.hpp"
+#include "base/format.hpp"
+#include "base/messages.hpp"
+#include "base/program.hpp"
+#include "os/kernel.hpp"
+#include "process/own_share.hpp"
+#include "render/plan_text.hpp"
 #include "run/reserve.hpp"
 #include "run/run.hpp"
-#include "support/format.hpp"
+#include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
-#include "wireup/tripwires.hpp"
 
 namespace rankbind {
 namespace {

@@ -9,9 +9,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "cli/messages.hpp"
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

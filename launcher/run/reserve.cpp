@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <thread>
 
-#include "binding/kernel.hpp"
-#include "cli/messages.hpp"
-#include "job/own_share.hpp"
-#include "share/gpu_pool.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
-#include "topology/queries.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "base/text.hpp"
+#include "lease/gpu_pool.hpp"
+#include "model/queries.hpp"
+#include "os/kernel.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "job/launchers.hpp"
+#include "lease/gpu_lock.hpp"
+#include "model/launchers.hpp"
 #include "rankbind/plan.hpp"
-#include "share/gpu_lock.hpp"
 
 namespace rankbind {
 

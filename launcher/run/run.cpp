@@ -1,11 +1,11 @@
 #include "run/run.hpp"
 
-#include "cli/messages.hpp"
-#include "cli/plan_text.hpp"
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
+#include "base/program.hpp"
 #include "handover/handover.hpp"
-#include "run/program.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
+#include "render/plan_text.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "cli/placement.hpp"
+#include "base/placement.hpp"
 #include "handover/hosts.hpp"
-#include "job/launchers.hpp"
-#include "run/job.hpp"
+#include "model/launchers.hpp"
+#include "run/local_ranks.hpp"
 
 namespace rankbind {
 

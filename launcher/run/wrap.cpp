@@ -1,12 +1,12 @@
-#include "binding/apply.hpp"
-#include "cli/messages.hpp"
-#include "cli/plan_text.hpp"
-#include "job/own_share.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
 #include "plan/rank_environment.hpp"
+#include "process/apply.hpp"
+#include "process/own_share.hpp"
+#include "render/plan_text.hpp"
 #include "run/run.hpp"
-#include "support/errors.hpp"
+#include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
-#include "wireup/tripwires.hpp"
 
 namespace rankbind {
 namespace {

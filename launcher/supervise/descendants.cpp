@@ -8,10 +8,10 @@
 #include <map>
 #include <thread>
 
-#include "job/processes.hpp"
-#include "support/files.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+#include "os/processes.hpp"
 
 namespace rankbind {
 

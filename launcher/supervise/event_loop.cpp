@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "support/errors.hpp"
+#include "base/errors.hpp"
 
 namespace rankbind {
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 

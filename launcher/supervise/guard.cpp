@@ -8,9 +8,9 @@
 #include <cstring>
 #include <filesystem>
 
-#include "cli/messages.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
 #include "supervise/descendants.hpp"
-#include "support/errors.hpp"
 
 namespace rankbind {
 namespace {

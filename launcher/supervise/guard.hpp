@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "support/format.hpp"
+#include "base/format.hpp"
 
 namespace rankbind {
 namespace {

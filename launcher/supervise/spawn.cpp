@@ -8,11 +8,11 @@
 
 #include <csignal>
 
-#include "cli/messages.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "binding/kernel.hpp"
+#include "os/kernel.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {

@@ -7,9 +7,9 @@
 
 #include <cstring>
 
-#include "cli/messages.hpp"
+#include "base/errors.hpp"
+#include "base/messages.hpp"
 #include "supervise/descendants.hpp"
-#include "support/errors.hpp"
 
 namespace rankbind {
 

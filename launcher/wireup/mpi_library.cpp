@@ -9,8 +9,8 @@
 #include <cstring>
 #include <vector>
 
-#include "run/program.hpp"
-#include "support/files.hpp"
+#include "base/program.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,7 +1,7 @@
 #include "wireup/pmi1_protocol.hpp"
 
-#include "support/errors.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

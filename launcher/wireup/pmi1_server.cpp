@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "support/errors.hpp"
+#include "base/errors.hpp"
 
 namespace rankbind {
 

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/format.hpp"
+#include "os/shared_library.hpp"
 #include "rankbind/error.hpp"
-#include "support/format.hpp"
-#include "support/shared_library.hpp"
 
 namespace rankbind {
 namespace {

@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <random>
 
-#include "cli/messages.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "wireup/pmix_job.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
 #include "wireup/pmix_library.hpp"
+#include "wireup/pmix_namespace.hpp"
 
 namespace rankbind {
 namespace {

@@ -3,9 +3,9 @@
 #include <functional>
 #include <span>
 
+#include "discover/hwloc_handle.hpp"
 #include "rankbind/plan.hpp"
 #include "supervise/event_loop.hpp"
-#include "topology/hwloc_handle.hpp"
 #include "wireup/mpi_event.hpp"
 
 namespace rankbind {

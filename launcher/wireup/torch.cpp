@@ -3,11 +3,11 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "job/slurm.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "model/slurm.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 namespace {

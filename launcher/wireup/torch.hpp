@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "job/launchers.hpp"
+#include "model/launchers.hpp"
 
 // torch.distributed's env:// rendezvous.
 namespace rankbind {

@@ -1,10 +1,10 @@
 #include "wireup/wire_up.hpp"
 
-#include "cli/messages.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
-#include "wireup/tripwires.hpp"
 
 namespace rankbind {
 

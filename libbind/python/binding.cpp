@@ -1,13 +1,13 @@
-#include "api/this_process.hpp"
-#include "binding/bind_process.hpp"
+#include "api/select_gpu.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "discover/discover.hpp"
+#include "model/vendors.hpp"
 #include "module.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/plan_json.hpp"
+#include "process/bind_process.hpp"
 #include "rankbind/bind.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "topology/discover.hpp"
-#include "topology/vendors.hpp"
 
 namespace rankbind::python {
 namespace {

@@ -7,20 +7,20 @@
 #include <stdexcept>
 
 #include "../unit/machines.hpp"
-#include "audit/expected.hpp"
-#include "audit/merge.hpp"
-#include "audit/neighbours.hpp"
-#include "cli/values.hpp"
+#include "base/text.hpp"
+#include "base/values.hpp"
+#include "check/expected_file.hpp"
+#include "check/merge.hpp"
+#include "check/neighbours.hpp"
+#include "discover/xml_text.hpp"
 #include "handover/escape.hpp"
 #include "handover/hosts.hpp"
-#include "job/own_share.hpp"
 #include "plan/plan_json.hpp"
+#include "process/own_share.hpp"
 #include "queue/job_command.hpp"
 #include "queue/job_lines.hpp"
 #include "queue/journal.hpp"
 #include "rankbind/scheduler.hpp"
-#include "support/text.hpp"
-#include "topology/xml_text.hpp"
 #include "wireup/pmi1_protocol.hpp"
 
 namespace rankbind {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/cuda_api.hpp"
+#include "discover/cuda_api.hpp"
 
 namespace rankbind::cuda {
 namespace {

@@ -15,7 +15,7 @@
 #include <sstream>
 #include <string>
 
-#include "topology/nvml_api.hpp"
+#include "discover/nvml_api.hpp"
 
 namespace rankbind::nvml {
 

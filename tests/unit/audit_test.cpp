@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "audit/merge.hpp"
-#include "audit/numa_maps.hpp"
-#include "audit/principals.hpp"
-#include "support/number_list.hpp"
+#include "base/number_list.hpp"
+#include "check/main_processes.hpp"
+#include "check/merge.hpp"
+#include "process/numa_maps.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,12 +1,12 @@
 // The drivers' files are stand-ins here, in the formats that the drivers' sources write.
 
-#include "topology/drivers.hpp"
+#include "discover/drivers.hpp"
 
 #include <cstdlib>
 #include <fstream>
 
+#include "lease/sensors.hpp"
 #include "machines.hpp"
-#include "share/sensors.hpp"
 
 namespace rankbind {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "support/files.hpp"
+#include "os/files.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
 

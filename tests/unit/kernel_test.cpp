@@ -1,4 +1,4 @@
-#include "binding/kernel.hpp"
+#include "os/kernel.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/syscall.h>

@@ -1,8 +1,8 @@
-#include "job/launchers.hpp"
+#include "model/launchers.hpp"
 
-#include "job/own_share.hpp"
-#include "job/slurm.hpp"
 #include "machines.hpp"
+#include "model/slurm.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <ostream>
 
+#include "base/format.hpp"
 #include "rankbind/error.hpp"
 #include "rankbind/plan.hpp"
-#include "support/format.hpp"
 
 namespace rankbind {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "topology/nvml_api.hpp"
+#include "discover/nvml_api.hpp"
 
 namespace rankbind::nvml {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "job/own_share.hpp"
+#include "base/lists.hpp"
 #include "machines.hpp"
-#include "support/lists.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {

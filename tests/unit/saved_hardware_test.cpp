@@ -1,4 +1,4 @@
-#include "topology/saved_hardware.hpp"
+#include "discover/saved_hardware.hpp"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 
 #include "machines.hpp"
 #include "rankbind/gpus.hpp"
-#include "share/device_chooser.hpp"
+#include "scheduler/device_chooser.hpp"
 
 namespace rankbind {
 namespace {

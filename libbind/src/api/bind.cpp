@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "api/this_process.hpp"
-#include "binding/bind_process.hpp"
-#include "job/own_share.hpp"
+#include "api/select_gpu.hpp"
+#include "base/environment.hpp"
+#include "base/errors.hpp"
 #include "plan/rank_environment.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
+#include "process/bind_process.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {

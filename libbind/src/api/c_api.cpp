@@ -1,7 +1,7 @@
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "rankbind/bind.hpp"
 #include "rankbind/rankbind.h"
-#include "support/errors.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

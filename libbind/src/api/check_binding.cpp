@@ -3,13 +3,13 @@
 #include <map>
 #include <set>
 
-#include "api/this_process.hpp"
-#include "binding/kernel.hpp"
-#include "job/launchers.hpp"
+#include "api/select_gpu.hpp"
+#include "base/environment.hpp"
+#include "base/text.hpp"
+#include "model/launchers.hpp"
+#include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
 #include "rankbind/bind.hpp"
-#include "support/environment.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

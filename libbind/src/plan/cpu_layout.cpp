@@ -4,7 +4,7 @@
 #include <queue>
 #include <span>
 
-#include "support/lists.hpp"
+#include "base/lists.hpp"
 
 namespace rankbind {
 namespace {

@@ -4,11 +4,11 @@
 #include <map>
 #include <tuple>
 
-#include "plan/cpu_contest.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
-#include "topology/queries.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/queries.hpp"
+#include "plan/overlapping_cpus.hpp"
 
 namespace rankbind {
 namespace {

@@ -4,10 +4,10 @@
 #include <numeric>
 #include <set>
 
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
-#include "topology/queries.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/queries.hpp"
 
 namespace rankbind {
 namespace {

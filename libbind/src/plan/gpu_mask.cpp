@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "support/text.hpp"
-#include "topology/queries.hpp"
-#include "topology/vendors.hpp"
+#include "base/text.hpp"
+#include "model/queries.hpp"
+#include "model/vendors.hpp"
 
 namespace rankbind {
 

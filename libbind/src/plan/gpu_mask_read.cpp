@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/queries.hpp"
+#include "model/vendors.hpp"
 #include "plan/gpu_mask.hpp"
-#include "support/environment.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
-#include "topology/queries.hpp"
-#include "topology/vendors.hpp"
 
 namespace rankbind {
 namespace {

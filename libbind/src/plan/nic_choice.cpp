@@ -6,9 +6,9 @@
 #include <functional>
 #include <map>
 
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

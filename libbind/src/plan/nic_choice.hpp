@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "topology/queries.hpp"
+#include "model/queries.hpp"
 
 namespace rankbind {
 

@@ -1,9 +1,9 @@
 #include "plan/plan_json.hpp"
 
-#include "plan/option_names.hpp"
-#include "support/json.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
+#include "base/json.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/option_names.hpp"
 
 namespace rankbind {
 namespace {

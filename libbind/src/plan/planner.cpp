@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
 #include "plan/rank_environment.hpp"
 #include "plan/rank_groups.hpp"
-#include "support/errors.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "model/queries.hpp"
 #include "plan/shares.hpp"
 #include "rankbind/plan.hpp"
-#include "topology/queries.hpp"
 
 namespace rankbind {
 

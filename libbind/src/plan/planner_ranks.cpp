@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/environment.hpp"
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
 #include "plan/plan_json.hpp"
 #include "rankbind/error.hpp"
-#include "support/environment.hpp"
-#include "support/format.hpp"
-#include "support/lists.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "rankbind/plan.hpp"
-#include "support/text.hpp"
 
 namespace rankbind {
 

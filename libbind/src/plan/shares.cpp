@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "support/lists.hpp"
+#include "base/lists.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,0 +1,230 @@
+#include "queue/job_placer.hpp"
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/vendors.hpp"
+#include "plan/planner.hpp"
+#include "plan/rank_environment.hpp"
+
+namespace rankbind {
+
+Seating::Seating(Topology topology, Request request, const SeatingOptions& options)
+    : request_(std::move(request)),
+      options_(options),
+      pool_(std::move(topology), request_.environment, request_.gpus),
+      gpus_per_job_(options.gpus_per_job.value_or(std::min(pool_.size(), 1))) {
+  if (options.jobs_per_gpu > 1024) reject("--jobs-per-gpu may be at most 1024");
+  if (gpus_per_job_ == 0) {
+    plan_cpu_shares();
+  } else {
+    check_gpus();
+    seats_ = options.jobs_per_gpu;
+    states_.resize(pool_.size());
+    locks_ = pool_.open_locks();
+    // Leave idle GPUs their cores, since a colleague may use them, unless that crowds our own jobs.
+    busy_gpus_ = usable_gpus(pool_.topology());
+    const auto crowded = [](const RankPlan& plan) { return !plan.warnings.empty(); };
+    if (options.cores_given ? request_.cores != CoreMode::per_gpu
+                            : std::ranges::any_of(all_plans(), crowded)) {
+      std::erase_if(busy_gpus_, [&](const Gpu* gpu) {
+        return std::ranges::find(pool_.devices(), gpu, &Device::gpu) == pool_.devices().end();
+      });
+      plans_.clear();
+    }
+  }
+  for (DeviceState& state : states_) state.taken.resize(seats_);
+  // A GPU that has just finished a job reads as busy, and is no worse for it.
+  chooser_.emplace(SchedulerConfig{.strategy = options.strategy,
+                                   .max_queue_depth = seats_,
+                                   .overload_threshold = 1,
+                                   .adaptive_warmup_tasks = 2 * devices()},
+                   devices());
+}
+
+void Seating::check_gpus() const {
+  if (request_.ranks) reject("-n counts jobs without GPUs; here, use --jobs-per-gpu or --gpus");
+  if (gpus_per_job_ > pool_.size()) {
+    reject("each job needs {}, but the queue has {}", count_of(gpus_per_job_, "GPU"), pool_.size());
+  }
+  int large_enough = 0;
+  for (int device = 0; device < pool_.size(); ++device) {
+    large_enough += pool_.sense(device).total_memory.value_or(0) >= options_.gpu_memory ? 1 : 0;
+  }
+  if (large_enough < gpus_per_job_) {
+    reject("--gpu-memory: {} known to have that much memory (see 'rankbind gpus')",
+           large_enough == 0 ? "no GPU is" : "too few GPUs are");
+  }
+}
+
+void Seating::plan_cpu_shares() {
+  if (options_.gpu_memory > 0 || !request_.gpus.empty()) {
+    reject("--gpus and --gpu-memory are for jobs that have a GPU, and these have none");
+  }
+  Topology machine = pool_.topology();
+  machine.gpus.clear();
+  Request request = request_;
+  if (!request.ranks) {
+    const int cores =
+        CpuLayout(machine)
+            .cores_of(Planner(machine, {.cpus = request.cpus, .pool = request.pool}).whole().pool)
+            .size();
+    request.ranks = std::max(cores / request.cores_per_rank.value_or(1), 1) * options_.jobs_per_gpu;
+  }
+  for (RankPlan& share : plan(machine, request).ranks) {
+    // Each job is on its own, and must not stray onto a GPU that it holds no lease on.
+    const int device = std::exchange(share.local_rank, 0);
+    share.rank = 0;
+    set_rank_variables(share, 1, request);
+    const Vendor vendor = pool_.topology().vendor;
+    if (pool_.size() > 0 && vendor != Vendor::intel) {
+      share.env[std::string(traits(vendor).mask)] = "";
+    }
+    plans_[{{device}, 0}] = std::move(share);
+  }
+  states_.resize(plans_.size());
+}
+
+const RankPlan& Seating::plan_for(const std::vector<int>& devices, int seat) {
+  if (const auto known = plans_.find({devices, seat}); known != plans_.end()) return known->second;
+  // The partitions of one GPU divide its cores, as its seats do.
+  const auto& all = pool_.devices();
+  const auto parts_before = [&](int end, const Gpu* gpu) {
+    return static_cast<int>(std::ranges::count(all.begin(), all.begin() + end, gpu, &Device::gpu));
+  };
+  int parts = 1;
+  for (const Device& device : all) parts = std::max(parts, parts_before(length(all), device.gpu));
+
+  Request request = pool_.narrow(request_, devices);
+  request.ranks = 1;
+  const Seat place{busy_gpus_, parts * seats_,
+                   parts_before(devices[0], all[devices[0]].gpu) * seats_ + seat};
+  return plans_[{devices, seat}] = Planner(pool_.topology(), request).one_rank(0, place);
+}
+
+std::vector<RankPlan> Seating::all_plans() {
+  std::vector<RankPlan> all;
+  for (int device = 0; device < devices(); ++device) {
+    for (int seat = 0; seat < seats_; ++seat) all.push_back(plan_for({device}, seat));
+  }
+  return all;
+}
+
+std::vector<Candidate> Seating::candidates() {
+  std::vector<Candidate> open;
+  int healthy = 0;
+  for (int device = 0; device < devices(); ++device) {
+    DeviceState& state = states_[device];
+    if (state.jobs == seats_) {
+      ++healthy;
+      continue;
+    }
+    const GpuStatus gpu = gpus_per_job_ > 0 ? pool_.sense(device) : GpuStatus{.slots = 1};
+    if (gpu.failed() && !state.failed) {
+      news_.push_back(
+          fmt::format("{} gets no more jobs: {}", name_of(device), join(gpu.faults, ", ")));
+    }
+    state.failed = gpu.failed();
+    if (gpu.failed() || gpu.total_memory.value_or(0) < options_.gpu_memory) continue;
+    ++healthy;
+    if (state.jobs == 0) state.free_without_us = gpu.free_memory.value_or(0);
+    // A job that has just started has not taken its memory yet.
+    if (gpu.free_memory.value_or(0) < options_.gpu_memory ||
+        state.free_without_us / (state.jobs + 1) < options_.gpu_memory) {
+      blocked_by_others_ = true;
+      continue;
+    }
+    Candidate& candidate = open.emplace_back(Candidate{device, state.jobs, gpu.slots});
+    if (gpu.utilization) candidate.utilization = *gpu.utilization / 100.0;
+  }
+  if (healthy < team_size()) throw Error("too few healthy GPUs are left for the remaining jobs");
+  return open;
+}
+
+std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
+  // The strategy chooses among the least loaded GPUs that nobody else has, or is in line for.
+  std::vector<Candidate> best = open;
+  std::erase_if(best, [&](const Candidate& one) {
+    return !locks_.empty() &&
+           (locks_[one.device].other_holder() || locks_[one.device].next_turn_is_anothers());
+  });
+  if (best.empty()) best = open;
+  const int fewest = std::ranges::min(best, {}, &Candidate::pending).pending;
+  std::erase_if(best, [&](const Candidate& one) { return one.pending > fewest; });
+  const int first = chooser_->choose(best);
+  if (gpus_per_job_ == 0) return Place{{first}, 0};
+
+  std::vector<Candidate> order = open;
+  const auto& gpus = pool_.devices();
+  std::ranges::stable_sort(order, {}, [&](const Candidate& one) {
+    return std::tuple(
+        one.device != first, one.pending,
+        closeness(pool_.topology(), gpus[first].gpu->locality, gpus[one.device].gpu->locality));
+  });
+  // A job has the same seat on each of its GPUs, which is what keeps jobs' cores apart.
+  for (int seat = 0; seat < seats_; ++seat) {
+    std::vector<int> devices;
+    std::vector<GpuLock*> locks;
+    for (const Candidate& one : order) {
+      if (states_[one.device].taken[seat] || (gpus_per_job_ == 1 && states_[first].taken[seat])) {
+        continue;
+      }
+      devices.push_back(one.device);
+      locks.push_back(&locks_[one.device]);
+    }
+    if (length(locks) < gpus_per_job_) continue;
+    auto chosen = lease_all(locks, gpus_per_job_, true);
+    if (!chosen) {
+      blocked_by_others_ = true;
+      continue;
+    }
+    for (int& place : *chosen) place = devices[place];
+    std::ranges::sort(*chosen);
+    return Place{std::move(*chosen), seat};
+  }
+  return std::nullopt;
+}
+
+std::optional<Place> Seating::take() {
+  blocked_by_others_ = false;
+  const auto open = candidates();
+  auto place = open.empty() ? std::nullopt : lease(open);
+  if (place || open.empty()) leave_line();
+  if (!place) return std::nullopt;
+
+  place->plan = &plan_for(place->devices, place->seat);
+  for (const int device : place->devices) {
+    DeviceState& state = states_[device];
+    state.taken[place->seat] = true;
+    if (state.jobs++ == 0) state.busy_since = Clock::now();
+  }
+  return place;
+}
+
+void Seating::give_back(const Place& place, Clock::duration used) {
+  for (const int device : place.devices) {
+    DeviceState& state = states_[device];
+    chooser_->record(device, std::chrono::duration<double>(used).count());
+    state.taken[place.seat] = false;
+    if (--state.jobs > 0) continue;
+    state.busy += Clock::now() - state.busy_since;
+    if (!locks_.empty()) locks_[device].release();
+  }
+}
+
+void Seating::leave_line() { std::ranges::for_each(locks_, &GpuLock::give_up_turn); }
+
+std::string Seating::name_of(int device) const {
+  if (gpus_per_job_ > 0) return fmt::format("GPU {}", pool_.devices()[device].gpu->id);
+  const CpuSet& cpus = plans_.at({{device}, 0}).cpus;
+  return cpus.empty() ? fmt::format("Worker {}", device) : "CPUs " + cpus.str();
+}
+
+Clock::duration Seating::busy_time(int device) const {
+  const DeviceState& state = states_[device];
+  return state.busy + (state.jobs > 0 ? Clock::now() - state.busy_since : Clock::duration{});
+}
+
+}  // namespace rankbind

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+#include "check/merge.hpp"
+#include "check/neighbours.hpp"
+
+// An audit, boiled down to what a person can read. It points into the audit.
+namespace rankbind {
+
+/// Nodes whose ranks are bound alike, with the same verdicts.
+struct NodeGroup {
+  Words hosts;
+  /// The records of the first of them.
+  Neighbours sample;
+};
+
+/// One finding or failed check, and everyone who has it.
+struct Complaint {
+  Finding finding;
+  /// "expected ..., actual ...", for a check.
+  std::string difference;
+  std::vector<const Record*> records;
+};
+
+struct Summary {
+  /// The largest first. The others are the odd ones out.
+  std::vector<NodeGroup> groups;
+  /// Failures first.
+  std::vector<Complaint> complaints;
+};
+
+Summary summarise(Audit& audit);
+
+/// A record's GPU, CPUs, memory, NICs and verdict, as a table shows them.
+Words binding_cells(const Record& record);
+
+/// "expected X, actual Y".
+std::string difference_of(const Check& check);
+
+/// What `check --merge --json` prints.
+std::string summary_json(const Summary& summary, const Audit& audit);
+
+}  // namespace rankbind

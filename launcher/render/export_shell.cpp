@@ -1,0 +1,111 @@
+
+#include "base/format.hpp"
+#include "base/text.hpp"
+#include "model/queries.hpp"
+#include "model/vendors.hpp"
+#include "plan/gpu_mask.hpp"
+#include "plan/rank_environment.hpp"
+#include "render/export.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr const char* opening = R"sh(#!/bin/sh
+# Binds one of {} on a node, and becomes the program: mpirun ... THIS PROGRAM [ARGUMENT...]
+# Written by 'rankbind plan --export shell', for nodes with {} and {}.
+
+die() {{ printf '%s: %s\n' "$0" "$1" >&2; exit 125; }}
+
+# A mask that differs from rank to rank, or a device cgroup, would give our indices other meanings.
+need_gpu() {{
+  case ",$1," in
+  ,any, | *,"$2",* | ,GPU-*,GPU-*) ;;
+  *) die "the plan needs GPU $2, but this rank was given only '$1'; give every rank all GPUs" ;;
+  esac
+}}
+
+[ $# -gt 0 ] || die 'no program to run'
+
+# Slurm's comes last, as the ranks of a launcher inside an allocation inherit it.
+rank=${{OMPI_COMM_WORLD_LOCAL_RANK-${{MV2_COMM_WORLD_LOCAL_RANK-${{MPI_LOCALRANKID-}}}}}}
+rank=${{rank:-${{PALS_LOCAL_RANKID-${{JSM_NAMESPACE_LOCAL_RANK-${{FLUX_TASK_LOCAL_ID-}}}}}}}}
+rank=${{rank:-${{SLURM_LOCALID-}}}}
+[ -z "${{TORCHELASTIC_RUN_ID-}}" ] || rank=$LOCAL_RANK
+
+case $rank in
+)sh";
+
+constexpr const char* closing = R"sh('') die 'no launcher gave this process a local rank' ;;
+*) die "the plan has no local rank $rank" ;;
+esac
+
+if [ -n "$cpus" ]; then
+  # The kernel drops CPUs that are not allowed without saying so.
+  taskset -cp "$cpus" $$ >/dev/null
+  actual=$(sed -n 's/^Cpus_allowed_list:[[:space:]]*//p' /proc/$$/status)
+  [ "$actual" = "$cpus" ] || die "asked for CPUs $cpus, but got $actual; the plan is for another node or cpuset"
+fi
+if [ -n "$memory" ]; then
+  numactl "$memory" true 2>/dev/null && exec numactl "$memory" -- "$@"
+  printf '%s: warning: memory is not bound, as "numactl %s" fails here\n' "$0" "$memory" >&2
+fi
+exec "$@"
+)sh";
+
+std::string memory_option(const RankPlan& rank) {
+  if (rank.numa_nodes.empty()) return "";
+  const char* option = rank.memory == MemoryPolicy::strict       ? "membind"
+                       : rank.memory == MemoryPolicy::interleave ? "interleave"
+                       : rank.numa_nodes.size() > 1              ? "preferred-many"
+                                                                 : "preferred";
+  return fmt::format("--{}={}", option, rank.numa_nodes.str());
+}
+
+/// `anonymous` is the topology without UUIDs, which would tie the script to one node.
+std::string gpu_lines(const Topology& topology, const Topology& anonymous, const RankPlan& rank) {
+  if (rank.gpus.empty()) return "";
+  std::string lines;
+  const bool empty_shows_all = topology.vendor == Vendor::intel;
+  auto devices = visible_gpus(topology, rank.env).devices;
+  for (Device& device : devices) {
+    device.gpu = find_gpu(anonymous, device.gpu->id);
+    if (!device.part.empty()) continue;
+    lines += fmt::format("  need_gpu \"${{{}{}-any}}\" {}\n", traits(topology.vendor).mask,
+                         empty_shows_all ? ":" : "", device.gpu->mask_index.value());
+  }
+  const MaskSetting mask = mask_showing(anonymous, std::move(devices));
+  for (const auto& name : mask.unset) lines += fmt::format("  unset {}\n", name);
+  for (const auto& [name, value] : mask.set) {
+    lines += fmt::format("  export {}={}\n", name, shell_quote(value));
+  }
+  return lines + fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
+}
+
+/// As in a launch, a value that the user sets is kept.
+std::string default_lines(const RankPlan& rank) {
+  std::string lines;
+  for (const auto& [name, value] : rank.env) {
+    if (is_default_variable(name)) {
+      lines += fmt::format("  [ -n \"${{{0}-}}\" ] || export {0}={1}\n", name, shell_quote(value));
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+Exported export_shell(const Topology& topology, const Plan& plan) {
+  Topology anonymous = topology;
+  for (Gpu& gpu : anonymous.gpus) gpu.uuid.clear();
+  std::string script = fmt::format(opening, count_of(std::ssize(plan.ranks), "rank"),
+                                   count_of(topology.cpus.size(), "CPU"),
+                                   count_of(std::ssize(topology.gpus), "GPU"));
+  for (const RankPlan& rank : plan.ranks) {
+    script += fmt::format("{})\n  cpus={} memory={}\n{}{}  ;;\n", rank.local_rank,
+                          shell_quote(rank.cpus.str()), shell_quote(memory_option(rank)),
+                          gpu_lines(topology, anonymous, rank), default_lines(rank));
+  }
+  return {script + closing, {}};
+}
+
+}  // namespace rankbind

@@ -1,0 +1,37 @@
+#include "render/picture_output.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+
+namespace rankbind::picture {
+
+void add_svg_option(CommandLine& line, std::string& path) {
+  line.option("--svg", "FILE", "also draw the node into an SVG file",
+              [&path](const auto& text) { path = text; });
+}
+
+void save_svg(const Picture& picture, const std::string& path) {
+  const std::string svg = draw_svg(picture);
+  const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file || !write_all(file.get(), svg)) reject_errno("cannot write {}", quote(path));
+}
+
+std::string for_stdout(const Picture& picture) {
+  constexpr int narrowest = 40;
+  constexpr int widest = 80;
+  winsize size{};
+  const bool terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+  const Environment environment = current_environment();
+  const bool coloured = terminal && value_of(environment, "NO_COLOR").empty() &&
+                        lookup(environment, "TERM") != "dumb";
+  const int width = size.ws_col > 0 ? std::clamp<int>(size.ws_col, narrowest, widest) : widest;
+  return draw_text(picture, width, coloured);
+}
+
+}  // namespace rankbind::picture

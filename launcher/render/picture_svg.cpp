@@ -1,0 +1,168 @@
+
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "render/picture.hpp"
+#include "render/picture_palette.hpp"
+
+namespace rankbind::picture {
+namespace {
+
+// In pixels. The font is monospaced, so that a label's width is known without measuring it.
+constexpr int letter = 8;
+constexpr int row = 24;
+constexpr int gap = 4;
+constexpr int margin = 10;
+constexpr int panel_width = 500;
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char one : text) {
+    result += one == '&'   ? "&amp;"
+              : one == '<' ? "&lt;"
+              : one == '>' ? "&gt;"
+                           : std::string(1, one);
+  }
+  return result;
+}
+
+std::string label(int x, int y, std::string_view text, std::string_view attributes = "") {
+  constexpr int baseline = 16;
+  return fmt::format("<text x=\"{}\" y=\"{}\"{}>{}</text>\n", x, y + baseline, attributes,
+                     escaped(text));
+}
+
+std::string box(int x, int y, int width, int height, std::string_view fill, std::string_view stroke,
+                int radius = 3) {
+  return fmt::format(
+      "<rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"{}\" rx=\"{}\" fill=\"{}\" stroke=\"{}\"/>\n",
+      x, y, width, height, radius, fill, stroke);
+}
+
+/// A labelled box in a row of them.
+struct Chip {
+  std::string text;
+  int width;
+  std::string_view fill;
+  int radius = 3;
+  int space_before = 0;
+};
+
+std::string_view fill_for(const IdSet& ranks) {
+  return ranks.empty() ? "#fff" : colour_of(ranks).rgb;
+}
+
+Chip chip_of(const Core& core, int width) {
+  const std::string text = core.ranks.size() > 1 ? "*" : core.forbidden ? "x" : core.ranks.str();
+  return {text, width, fill_for(core.ranks), 3, core.after_seam ? 2 * gap : 0};
+}
+
+Chip chip_of(const Device& device, int room) {
+  const std::string text = shortened(device.label(), room / letter - 2);
+  return {text, (length(text) + 2) * letter, fill_for(device.ranks), device.is_gpu ? 3 : row / 2};
+}
+
+/// Some drawing, and how far down it reaches.
+struct Drawing {
+  std::string svg;
+  int bottom = 0;
+};
+
+void add_chips(Drawing& drawing, const std::vector<Chip>& chips, int left, int right) {
+  int x = left;
+  for (const Chip& chip : chips) {
+    if (x > left) x += chip.space_before;
+    if (x > left && x + chip.width > right) {
+      x = left;
+      drawing.bottom += row + gap;
+    }
+    drawing.svg += box(x, drawing.bottom, chip.width, row, chip.fill, "#667085", chip.radius);
+    if (!chip.text.empty()) {
+      drawing.svg +=
+          label(x + chip.width / 2, drawing.bottom, chip.text, " text-anchor=\"middle\"");
+    }
+    x += chip.width + gap;
+  }
+  if (!chips.empty()) drawing.bottom += row + gap;
+}
+
+Drawing draw_domain(const Domain& domain, int top, int core_width) {
+  constexpr int left = 2 * margin;
+  constexpr int right = panel_width - left;
+  constexpr int heading = 6 * letter;
+  Drawing inside{label(left, top + gap, shortened(domain.title, (right - left) / letter)),
+                 top + row + gap};
+  const auto add_row = [&](std::string_view name, const std::vector<Chip>& chips) {
+    if (!chips.empty()) inside.svg += label(left, inside.bottom, name, " fill=\"#667085\"");
+    add_chips(inside, chips, left + heading, right);
+  };
+  std::vector<Chip> chips;
+  for (const Core& core : domain.cores) chips.push_back(chip_of(core, core_width));
+  add_row("cores", chips);
+  for (const Branch& branch : domain.branches) {
+    chips.clear();
+    for (const Device& device : branch) chips.push_back(chip_of(device, right - left - heading));
+    add_row("PCIe", chips);
+  }
+  inside.bottom += gap;
+  inside.svg.insert(
+      0, box(margin, top, panel_width - 2 * margin, inside.bottom - top, "#fff", "#d0d5dd", 6));
+  return inside;
+}
+
+Drawing draw_panel(const Panel& panel, int core_width) {
+  Drawing drawing{label(margin, gap, panel.title, " font-weight=\"bold\""), row + gap};
+  for (const Domain& domain : panel.domains) {
+    const Drawing part = draw_domain(domain, drawing.bottom, core_width);
+    drawing.svg += part.svg;
+    drawing.bottom = part.bottom + margin;
+  }
+  return drawing;
+}
+
+std::string svg_legend(const Picture& picture) {
+  std::string text = picture.ranks > 0 ? "A core shows its rank." : "";
+  if (picture.any_core([](const Core& core) { return core.ranks.size() > 1; })) {
+    text += " *: shared.";
+  }
+  if (picture.any_core([](const Core& core) { return core.forbidden; })) text += " x: not ours.";
+  if (picture.any_core([](const Core& core) { return core.after_seam; })) text += " Gap: next L3.";
+  return text;
+}
+
+}  // namespace
+
+std::string draw_svg(const Picture& picture) {
+  const int panels = length(picture.panels);
+  const int columns = panels > 8 ? 4 : std::min(panels, 2);
+  const int core_width = std::max(row - 2, length(std::to_string(picture.ranks)) * letter + gap);
+  Drawing page{label(margin, gap, picture.title, " font-size=\"15\" font-weight=\"bold\""),
+               row + margin};
+  for (int first = 0; first < panels; first += columns) {
+    std::vector<Drawing> abreast;
+    int height = 0;
+    for (int place = first; place < std::min(first + columns, panels); ++place) {
+      height = std::max(height,
+                        abreast.emplace_back(draw_panel(picture.panels[place], core_width)).bottom);
+    }
+    for (int x = margin; const Drawing& panel : abreast) {
+      page.svg += fmt::format("<g transform=\"translate({} {})\">\n{}{}</g>\n", x, page.bottom,
+                              box(0, 0, panel_width, height, "#f2f4f7", "#98a2b3", 8), panel.svg);
+      x += panel_width + margin;
+    }
+    page.bottom += height + margin;
+  }
+  if (const auto text = svg_legend(picture); !text.empty()) {
+    page.svg += label(margin, page.bottom - gap, text, " fill=\"#667085\"");
+    page.bottom += row;
+  }
+  const int width = margin + std::max(columns, 1) * (panel_width + margin);
+  return fmt::format(
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" "
+      "width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
+      "font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\" font-size=\"13\" "
+      "fill=\"#101828\">\n<title>{2}</title>\n{3}{4}</svg>\n",
+      width, page.bottom, escaped(picture.title), box(0, 0, width, page.bottom, "#fff", "none", 0),
+      page.svg);
+}
+
+}  // namespace rankbind::picture

@@ -1,0 +1,213 @@
+#include "run/local_ranks.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "model/launchers.hpp"
+#include "plan/rank_environment.hpp"
+#include "process/apply.hpp"
+#include "render/plan_text.hpp"
+#include "supervise/leftovers.hpp"
+#include "supervise/supervisor.hpp"
+
+namespace rankbind {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// In the order of their numbers, except that ranks with the same CPUs take turns with the others,
+/// so that each starts while the one before it runs elsewhere.
+std::vector<const RankPlan*> starting_order(const std::vector<RankPlan>& ranks) {
+  std::map<CpuSet, int> seen;
+  std::multimap<int, const RankPlan*> by_turn;
+  for (const RankPlan& rank : ranks) by_turn.emplace(seen[rank.cpus]++, &rank);
+  std::vector<const RankPlan*> order;
+  order.reserve(ranks.size());
+  for (const auto& entry : by_turn) order.push_back(entry.second);
+  return order;
+}
+
+/// Decides what each event means for a job.
+class JobRun {
+ public:
+  JobRun(const Job& job, Guard guard)
+      : job_(job),
+        supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
+        output_(loop_, job.supervision.output, length(job.ranks),
+                [this](const std::string& what, int error) { on_write_error(what, error); }),
+        wire_up_(loop_, job.wire_up, job.ranks, supervisor_.scratch(),
+                 [this](const WireUp::Fault& fault) { on_fault(fault); }) {}
+
+  int run() {
+    if (const auto timeout = job_.supervision.timeout) {
+      timeout_.start(*timeout, [this, timeout] {
+        end(exit_status::timed_out, fmt::format("the job timed out after {} s",
+                                                std::chrono::duration<double>(*timeout).count()));
+      });
+    }
+    start_ranks();
+    while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
+    timeout_.stop();
+
+    if (!supervisor_.empty()) outlast_stragglers();
+
+    if (const auto warning = wire_up_.closing_warning(job_.program); warning && !status_) {
+      output_.say("warning: " + *warning);
+    }
+    output_.close();
+    // Whoever set a time limit or sent a signal does not want to wait for a stalled reader.
+    if (interruption_ != 0 || status_ == exit_status::timed_out) {
+      timeout_.start(job_.supervision.grace, [this] { impatient_ = true; });
+    }
+    while (!output_.done() && !impatient_ && !supervisor_.abandoned()) loop_.turn();
+    return status_.value_or(0);
+  }
+
+ private:
+  void outlast_stragglers() {
+    StragglerWatch stragglers(loop_);
+    stragglers.start(find_descendants, job_.supervision.grace, [this](bool any_left) {
+      if (ending_ || supervisor_.empty()) return;
+      if (any_left) output_.say("ending processes that the ranks left running");
+      end_processes({SIGTERM});
+    });
+    while (!supervisor_.empty()) loop_.turn();
+  }
+
+  void start_ranks() {
+    constexpr int batch = 16;
+    const auto order = starting_order(job_.ranks);
+    for (int next = 0; next < length(job_.ranks) && !ending_ && !supervisor_.abandoned();) {
+      try {
+        // A rank inherits this thread's binding, and so has it from its first instruction.
+        const SavedBinding ours;
+        do {
+          start_rank(*order[next]);
+        } while (++next < length(job_.ranks) && next % batch != 0);
+      } catch (const Failure& error) {
+        end(error.status(), error.what());
+      } catch (const std::exception& error) {
+        end(status_for(error),
+            fmt::format("cannot start {}: {}", name_of(*order[next]), error.what()));
+      }
+      loop_.turn(false);
+    }
+  }
+
+  void start_rank(const RankPlan& rank) {
+    Child child = job_.program;
+    child.environment = environment_of(rank, std::move(child.environment));
+    child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
+    if (!has_input(rank)) child.descriptors.push_back({supervisor_.no_input(), STDIN_FILENO});
+    const auto output_ends = output_.connect(child, rank.rank);
+    const Fd wire_end = wire_up_.connect(child, index_of(rank));
+    bind_thread(rank);
+    supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](Ending ending) {
+      if (!at_terminal(rank) || ending.status() == 0) return on_exit(rank, ending);
+      // If Ctrl-C ended it, the guard's word of that is still on its way.
+      late_exit_.start(20ms, [this, &rank, ending] { on_exit(rank, ending); });
+    });
+  }
+
+  [[nodiscard]] int index_of(const RankPlan& rank) const {
+    return static_cast<int>(&rank - job_.ranks.data());
+  }
+
+  [[nodiscard]] bool has_input(const RankPlan& rank) const { return index_of(rank) == 0; }
+
+  [[nodiscard]] bool at_terminal(const RankPlan& rank) const {
+    return has_input(rank) && has_terminal_;
+  }
+
+  static std::string name_of(const RankPlan& rank) {
+    return fmt::format("rank {} on {} ({})", rank.rank, host_name(),
+                       rank.gpus.empty() ? "no GPU" : "GPU " + gpu_ids(rank));
+  }
+
+  void on_exit(const RankPlan& rank, Ending ending) {
+    wire_up_.catch_up(index_of(rank));
+    if (ending.status() != 0) on_failure(rank, ending);
+    wire_up_.rank_ended(index_of(rank), ending.status());
+  }
+
+  void on_failure(const RankPlan& rank, Ending ending) {
+    const int status = ending.status();
+    if (ending_) {
+      // After a signal from the user, the status is still the program's own, if it had a say.
+      const bool killed = supervisor_.killing() && interruption_ != 0;
+      if (!status_) status_ = killed ? exit_status::of_signal(interruption_) : status;
+      return;
+    }
+    const bool explained = job_.explains_itself && WIFEXITED(ending.wait_status);
+    const bool cut_off = status == exit_status::of_signal(SIGPIPE) && job_.ranks.size() == 1;
+    const auto message = explained || cut_off ? "" : name_of(rank) + " " + ending.describe();
+    if (!job_.supervision.keep_going) return end(status, message);
+    if (!status_) status_ = status;
+    if (!message.empty()) output_.say(message);
+  }
+
+  void on_fault(const WireUp::Fault& fault) {
+    if (!ending_) end(fault.status, name_of(job_.ranks[fault.rank]) + " " + fault.what);
+  }
+
+  void on_signal(RelayedSignal signal) {
+    if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
+      return supervisor_.signal_children(signal.number);
+    }
+    if (supervisor_.empty() && !output_.done()) {
+      impatient_ = true;  // Only a slow reader keeps us, and the user will not wait.
+      if (!status_) status_ = exit_status::of_signal(signal.number);
+    }
+    if (std::exchange(interruption_, signal.number) == SIGINT && signal.number == SIGINT) {
+      return supervisor_.kill_all();
+    }
+    end_processes(signal);
+  }
+
+  void on_write_error(const std::string& what, int error) {
+    if (error == EPIPE || error == ECONNRESET) return end(exit_status::of_signal(SIGPIPE), "");
+    end(exit_status::internal, fmt::format("cannot write to {}: {}", what, error_text(error)));
+  }
+
+  /// Ends the job. Only the first cause gives the status and the message.
+  void end(int status, const std::string& message) {
+    const bool first = !ending_ || !status_;
+    if (!status_) status_ = status;
+    if (!ending_) end_processes({SIGTERM});
+    if (first && !message.empty()) output_.say(message);
+  }
+
+  void end_processes(RelayedSignal signal) {
+    ending_ = true;
+    supervisor_.end_all(signal, job_.supervision.grace);
+  }
+
+  const Job& job_;
+  EventLoop loop_;
+  Supervisor supervisor_;
+  RankOutput output_;
+  WireUp wire_up_;
+  Timer timeout_{loop_};
+  Timer late_exit_{loop_};
+  std::optional<int> status_;
+  /// The last signal by which the user asked for the end.
+  int interruption_ = 0;
+  bool has_terminal_ = static_cast<bool>(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC)));
+  bool ending_ = false;
+  bool impatient_ = false;
+};
+
+}  // namespace
+
+int run_job(const Job& job) {
+  return run_guarded(job.wire_up.pmix.offered,
+                     [&](Guard guard) { return JobRun(job, std::move(guard)).run(); });
+}
+
+}  // namespace rankbind

@@ -1,0 +1,35 @@
+#include "supervise/leftovers.hpp"
+
+#include <algorithm>
+#include "os/processes.hpp"
+
+namespace rankbind {
+
+using namespace std::chrono_literals;
+
+void StragglerWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done) {
+  find_ = std::move(find);
+  on_done_ = std::move(on_done);
+  last_active_ = Clock::now();
+  deadline_ = last_active_ + grace;
+  tick_.start(1ms, [this] { look(); });
+}
+
+void StragglerWatch::look() {
+  auto left = find_();
+  const auto now = Clock::now();
+  // One that is asleep whenever we look may still have run in between.
+  std::string run_times;
+  for (const Descendant& process : left) run_times += process_file(process.pid, "schedstat");
+  if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||
+      std::ranges::any_of(left, &Descendant::busy)) {
+    last_active_ = now;
+  }
+  seen_ = std::move(left);
+  if (!seen_.empty() && now < std::min(deadline_, last_active_ + 250ms)) {
+    return tick_.start(10ms, [this] { look(); });
+  }
+  std::exchange(on_done_, nullptr)(!seen_.empty());
+}
+
+}  // namespace rankbind

@@ -1,0 +1,60 @@
+#include "base/environment.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace rankbind {
+namespace {
+
+void add_entry(Environment& environment, std::string_view entry) {
+  // As in getenv, the first of two entries with one name counts.
+  if (const auto equals = entry.find('='); equals != std::string_view::npos) {
+    environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+}
+
+}  // namespace
+
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    add_entry(environment, *entry);
+  }
+  return environment;
+}
+
+std::optional<std::string> lookup(const Environment& environment, std::string_view name) {
+  const auto found = environment.find(name);
+  if (found == environment.end()) return std::nullopt;
+  return found->second;
+}
+
+std::string value_of(const Environment& environment, std::string_view name) {
+  return lookup(environment, name).value_or("");
+}
+
+std::optional<int> number_in(const Environment& environment, std::string_view name) {
+  return parse_integer(value_of(environment, name));
+}
+
+Environment parse_environment(std::string_view block) {
+  Environment environment;
+  while (!block.empty()) {
+    const auto entry = block.substr(0, block.find('\0'));
+    add_entry(environment, entry);
+    block.remove_prefix(std::min(entry.size() + 1, block.size()));
+  }
+  return environment;
+}
+
+std::vector<std::string> environment_entries(const Environment& environment) {
+  std::vector<std::string> entries;
+  entries.reserve(environment.size());
+  for (const auto& [name, value] : environment) entries.emplace_back(name).append("=") += value;
+  return entries;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "check/compare.hpp"
+#include "model/queries.hpp"
+#include "plan/per_rank_masks.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string labels(const Team& team) {
+  std::vector<std::string> names;
+  for (const Device& device : team) names.push_back(gpu_label(device.gpu->id, device.gpu->pci));
+  return join(names, ", ");
+}
+
+Team among(Team devices, const IdSet& ids) {
+  std::erase_if(devices, [&](const Device& device) { return !ids.contains(device.gpu->id); });
+  return devices;
+}
+
+IdSet ids_of(const Team& team) {
+  IdSet ids;
+  for (const Device& device : team) ids.insert(device.gpu->id);
+  return ids;
+}
+
+Team whole_gpus(const Topology& topology, const IdSet& ids) {
+  Team team;
+  for (const int id : ids.ids()) team.push_back({&require_gpu(topology, id), ""});
+  return team;
+}
+
+Check broken_mask(const VisibleGpus& visible) {
+  return {Status::fail, "a mask that names this node's GPUs", visible.masks, visible.fault,
+          "see 'rankbind topo' for the GPUs"};
+}
+
+GpuUse settled(const VisibleGpus& visible, const Team& team) {
+  const auto status = visible.doubt.empty() ? Status::pass : Status::unavailable;
+  const auto place = std::ranges::find(visible.devices, team[0]) - visible.devices.begin();
+  return {{status, labels(team), labels(team), visible.doubt, ""},
+          team,
+          static_cast<int>(place),
+          visible.doubt.empty()};
+}
+
+GpuUse assumed(const VisibleGpus& visible, const Team& team) {
+  GpuUse use = settled(visible, team);
+  use.check = {Status::skipped, ids_of(team).str(), describe(visible.devices),
+               "it sees several GPUs, and is taken to use GPU " + labels(team), ""};
+  use.certain = false;
+  return use;
+}
+
+GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const GpuClues& clues) {
+  const Team named = whole_gpus(topology, clues.named);
+  const auto fix = fmt::format("rankbind -g {} PROGRAM", clues.named.str());
+  if (!clues.open.empty() && !clues.open.intersects(clues.named)) {
+    return {{Status::fail, labels(named), labels(whole_gpus(topology, clues.open)),
+             "the program opened another GPU than the one that it was meant to use", fix},
+            named};
+  }
+  const Team shown = among(visible.devices, clues.named);
+  if (clues.open == clues.named) return settled({}, shown.empty() ? named : shown);
+  if (ids_of(shown) != clues.named) {
+    const auto hider = visible.masks.empty() ? "the container or device cgroup" : visible.masks;
+    return {{Status::fail, labels(named), labels(visible.devices),
+             fmt::format("{} hides {}", hider, describe(named)), fix},
+            named};
+  }
+  return shown == visible.devices ? settled(visible, shown) : assumed(visible, shown);
+}
+
+}  // namespace
+
+std::string gpu_label(int id, const PciAddress& pci) {
+  return fmt::format("{} ({})", id, pci.str());
+}
+
+GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
+                    const std::optional<Membership>& member, const GpuClues& clues) {
+  VisibleGpus visible = visible_gpus(topology, seen.environment);
+  if (!clues.named.empty()) {
+    GpuUse use = use_of_named(topology, visible, clues);
+    if (!visible.fault.empty() && clues.open.empty()) use.check = broken_mask(visible);
+    return use;
+  }
+  Team& devices = visible.devices;
+  if (!clues.open.empty()) {
+    // Open files outweigh the mask: a device cgroup renumbers it, and a program may set its own.
+    const Team both = among(devices, clues.open);
+    visible = {both.empty() ? whole_gpus(topology, clues.open) : both};
+  }
+  if (!visible.fault.empty()) return {broken_mask(visible), devices};
+  if (devices.empty()) {
+    const char* cause = visible.masks.empty() ? "the job has no GPU" : "the mask hides every GPU";
+    return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
+  }
+  if (devices.size() == 1) return settled(visible, devices);
+  const int stated = number_in(seen.environment, "RANKBIND_DEVICE").value_or(-1);
+  if (clues.open.empty() && stated >= 0 && stated < length(devices)) {
+    return assumed(visible, {devices[stated]});
+  }
+  // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.
+  const bool by_local_rank =
+      member && !shown_own_gpus(topology, devices, *member, seen.environment);
+  return assumed(visible, {devices[by_local_rank ? member->local_rank % length(devices) : 0]});
+}
+
+}  // namespace rankbind

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "model/observation.hpp"
+
+// Which of a node's processes to audit. Pure.
+namespace rankbind {
+
+/// Whether it is a rank of some launcher, or has a GPU open or masked.
+bool is_of_interest(const Process& process);
+
+/// A rank's variables reach its wrapper scripts and its children too, and a mask its launcher.
+/// This keeps the process that does each rank's work, with the others' CPUs and busy threads.
+std::vector<Process> principals(std::vector<Process> processes);
+
+}  // namespace rankbind

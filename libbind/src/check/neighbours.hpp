@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "check/record.hpp"
+
+namespace rankbind {
+
+/// The records of one host, by rank.
+using Neighbours = std::vector<Record*>;
+
+std::map<std::string_view, Neighbours> by_host(std::vector<Record>& records);
+
+/// Finds the faults that lie between the processes of one host, and adds each to the record of
+/// every process that has a part in it. Pure.
+void compare_neighbours(const Neighbours& neighbours);
+
+}  // namespace rankbind

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "check/report.hpp"
+#include "rankbind/id_set.hpp"
+
+namespace rankbind {
+
+enum class Severity {
+  warning,  ///< It harms some programs, and may be meant.
+  failure,
+};
+
+std::string_view name_of(Severity severity);
+
+/// A fault that the verdict on one resource does not express. Its text names no rank, so that
+/// equal findings of many ranks can be shown as one.
+struct Finding {
+  Severity severity = Severity::failure;
+  /// A fixed word for scripts, such as "shared-cores".
+  std::string kind;
+  std::string cause;
+  std::string fix;
+};
+
+/// What a process takes of its node. Ranks are compared with each other by this alone.
+struct Footprint {
+  /// The launcher's process id, or 0. Ranks of one job on a node have the same.
+  int launcher = 0;
+  /// The job's ranks on the node, or 0 if unknown.
+  int local_size = 0;
+  /// Whether rankbind placed it, and it is still there.
+  bool planned = false;
+  /// The CPUs and cores that it takes for its own. Empty if it roams over whole NUMA nodes or
+  /// caches, where the scheduler keeps ranks apart. Cores count in the machine's order.
+  CpuSet cpus;
+  IdSet cores;
+  /// The cores that it could have been given.
+  IdSet room;
+  /// The GPUs that it surely uses: an id, or "id/part" for a MIG instance or tile.
+  std::vector<std::string> gpus;
+  /// How many GPUs its job could use.
+  int gpus_available = 0;
+  /// The number of busy threads for each affinity mask.
+  std::map<CpuSet, int> busy;
+  std::optional<std::string> nccl_nics;
+};
+
+/// All that the audit says of one process. It is one line of `check --json`.
+struct Record {
+  Report report;
+  /// Whether the report compares it with a file.
+  bool against_file = false;
+  std::string host;
+  /// The ranks of its whole job.
+  std::optional<int> size;
+  /// Only for a process that was inspected from outside.
+  std::optional<int> pid;
+  std::string name;
+  std::optional<Check> cuda;
+  std::vector<Finding> findings;
+  Footprint footprint;
+
+  /// The report's checks, and CUDA's if there is one.
+  [[nodiscard]] std::vector<std::pair<std::string_view, const Check*>> checks() const;
+  [[nodiscard]] bool ok() const;
+  /// Whether there is anything that --strict does not let pass.
+  [[nodiscard]] bool degraded() const;
+};
+
+/// One line, without its newline. To stay within `limit` bytes it leaves out advice.
+std::string record_json(const Record& record, std::size_t limit = std::string::npos);
+
+/// Throws InputError if the text is not such a line.
+Record parse_record(std::string_view text);
+
+}  // namespace rankbind

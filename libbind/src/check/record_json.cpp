@@ -1,0 +1,129 @@
+#include <limits>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "check/record.hpp"
+
+namespace rankbind {
+namespace {
+
+Json footprint_object(const Footprint& footprint) {
+  Json entry{{"launcher", footprint.launcher}, {"local_size", footprint.local_size}};
+  if (footprint.planned) entry["planned"] = true;
+  if (!footprint.cores.empty()) entry["cores"] = footprint.cores.str();
+  if (!footprint.room.empty()) entry["room"] = footprint.room.str();
+  if (!footprint.gpus.empty()) {
+    entry["gpus"] = footprint.gpus;
+    entry["of"] = footprint.gpus_available;
+  }
+  for (const auto& [cpus, threads] : footprint.busy) entry["busy"][cpus.str()] = threads;
+  if (footprint.nccl_nics) entry["nccl"] = *footprint.nccl_nics;
+  return entry;
+}
+
+/// Removes `key` from the checks and findings: from all, or from those that did not fail.
+void leave_out(Json& line, const char* key, bool of_failures) {
+  for (const char* part : {"checks", "findings"}) {
+    if (!line.contains(part)) continue;
+    for (Json& entry : line[part]) {
+      if (of_failures || entry["status"] != "fail") entry.erase(key);
+    }
+  }
+}
+
+std::optional<int> read_count(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return std::nullopt;
+  if (!found->is_number_unsigned() || *found >= std::numeric_limits<int>::max()) {
+    reject("{} is not a count", quote(key));
+  }
+  return found->get<int>();
+}
+
+template <typename Value>
+Value read_status(const Json& entry, std::initializer_list<Value> values) {
+  const auto word = lower_case(entry.at("status").get_ref<const std::string&>());
+  for (const Value value : values) {
+    if (word == name_of(value)) return value;
+  }
+  reject("{} is not a status", quote(word));
+}
+
+Check read_check(const Json& entry) {
+  return {read_status(entry, {Status::pass, Status::fail, Status::unavailable, Status::skipped}),
+          entry.value("expected", ""), entry.value("actual", ""), entry.value("cause", ""),
+          entry.value("fix", "")};
+}
+
+Footprint read_footprint(const Json& entry, const Check& cpu) {
+  Footprint footprint;
+  footprint.launcher = read_count(entry, "launcher").value_or(0);
+  footprint.local_size = read_count(entry, "local_size").value_or(0);
+  footprint.planned = entry.value("planned", false);
+  footprint.cores = IdSet::parse(entry.value("cores", ""));
+  // The list may be long, so the line has it only once.
+  if (!footprint.cores.empty()) footprint.cpus = CpuSet::parse(cpu.actual);
+  footprint.room = IdSet::parse(entry.value("room", ""));
+  footprint.gpus = entry.value("gpus", footprint.gpus);
+  footprint.gpus_available = read_count(entry, "of").value_or(0);
+  if (const auto busy = entry.find("busy"); busy != entry.end()) {
+    for (const auto& item : busy->items()) footprint.busy[CpuSet::parse(item.key())] = item.value();
+  }
+  if (entry.contains("nccl")) footprint.nccl_nics = entry["nccl"].get<std::string>();
+  return footprint;
+}
+
+Record read_record(const Json& line) {
+  if (line.at("schema") != json_schema) reject("its schema is not {}", json_schema);
+  Record record;
+  const Json& checks = line.at("checks");
+  const auto against = line.value("against", "");
+  record.report = {read_count(line, "rank"),        against == "plan",
+                   read_check(checks.at("gpu")),    read_check(checks.at("cpu")),
+                   read_check(checks.at("memory")), read_check(checks.at("network"))};
+  record.against_file = against == "file";
+  if (checks.contains("cuda")) record.cuda = read_check(checks["cuda"]);
+  record.host = line.value("host", "");
+  record.size = read_count(line, "size");
+  record.pid = read_count(line, "pid");
+  record.name = line.value("name", "");
+  for (const Json& entry : line.value("findings", Json::array())) {
+    record.findings.push_back({read_status(entry, {Severity::warning, Severity::failure}),
+                               entry.at("kind"), entry.value("cause", ""), entry.value("fix", "")});
+  }
+  if (line.contains("uses")) record.footprint = read_footprint(line["uses"], record.report.cpu);
+  if (!line.at("ok").get<bool>() && record.ok()) reject("it is not ok, yet nothing in it failed");
+  return record;
+}
+
+}  // namespace
+
+std::string record_json(const Record& record, std::size_t limit) {
+  Json line = report_object(record.report, record.host);
+  line["ok"] = record.ok();
+  if (record.against_file) line["against"] = "file";
+  if (record.cuda) line["checks"]["cuda"] = check_object(*record.cuda);
+  if (record.size) line["size"] = *record.size;
+  if (record.pid) line.update({{"pid", *record.pid}, {"name", record.name}});
+  line["uses"] = footprint_object(record.footprint);
+  for (const auto& [severity, kind, cause, fix] : record.findings) {
+    line["findings"].push_back(
+        {{"status", name_of(severity)}, {"kind", kind}, {"cause", cause}, {"fix", fix}});
+  }
+
+  std::string text = to_text(line);
+  for (const bool of_failures : {false, true}) {
+    for (const char* key : {"fix", "cause"}) {
+      if (text.size() <= limit) return text;
+      leave_out(line, key, of_failures);
+      text = to_text(line);
+    }
+  }
+  return text;
+}
+
+Record parse_record(std::string_view text) {
+  return read_json(text, "not a line of 'rankbind check --json'", read_record);
+}
+
+}  // namespace rankbind

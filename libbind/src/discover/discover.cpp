@@ -1,0 +1,121 @@
+#include "discover/discover.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "discover/cache.hpp"
+#include "discover/drivers.hpp"
+#include "discover/hardware.hpp"
+#include "discover/network.hpp"
+#include "model/queries.hpp"
+#include "os/files.hpp"
+#include "os/kernel.hpp"
+
+namespace rankbind {
+namespace {
+
+Machine choose_vendor(Hardware hardware, std::optional<Vendor> wanted = {}) {
+  std::erase_if(hardware.gpus, [&](const auto& entry) { return wanted && entry.first != wanted; });
+  const auto weight = [](const auto& entry) {
+    const std::vector<Gpu>& gpus = entry.second;
+    const auto usable = [](const Gpu& gpu) { return gpu.mask_index.has_value(); };
+    return std::pair(std::ranges::count_if(gpus, usable), gpus.size());
+  };
+  auto& [vendor, gpus] = *std::ranges::max_element(hardware.gpus, {}, weight);
+  hardware.topology.vendor = vendor;
+  hardware.topology.gpus = std::move(gpus);
+  return {std::move(hardware.topology), std::move(hardware.tree)};
+}
+
+void require_here(const std::filesystem::path& file, const char* what, const IdSet& wanted,
+                  const IdSet& present) {
+  if (present.includes(wanted)) return;
+  reject(
+      "topology file {} has {} {}, which this machine lacks (it has {}); "
+      "'rankbind plan' can show another machine, but ranks cannot run on it",
+      quote(file.native()), what, (wanted - present).str(), present.str());
+}
+
+/// hwloc places a device where the firmware puts its host bridge's first port. If that is nowhere,
+/// root may have given the device a node of its own.
+void place_by_own_node(const Topology& topology, const PciAddress& pci, Locality& locality) {
+  if (topology.numa_nodes.size() < 2 || !locality.cpus.includes(topology.cpus)) return;
+  const auto text = read_kernel_file(sysfs_path(pci) + "/numa_node");
+  const int id = parse_integer(text.value_or("")).value_or(-1);
+  const auto node = std::ranges::find(topology.numa_nodes, id, &NumaNode::id);
+  if (node != topology.numa_nodes.end() && !node->cpus.empty()) locality.cpus = node->cpus;
+}
+
+/// A file that cannot be opened would pass for a device that is not there, in hwloc too.
+void require_spare_descriptors() {
+  std::array<Fd, 8> spare;
+  for (Fd& one : spare) {
+    one.reset(eventfd(0, EFD_CLOEXEC));
+    if (!one && (errno == EMFILE || errno == ENFILE)) throw_errno("cannot discover this machine");
+  }
+}
+
+Machine discover_live(const Discovery& discovery, const Words& interfaces) {
+  require_spare_descriptors();
+  Hardware hardware = read_hardware_cached(discovery.environment);
+  // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
+  if (const auto file = lookup(discovery.environment, "HWLOC_XMLFILE")) {
+    require_here("HWLOC_XMLFILE=" + *file, "CPUs", hardware.topology.cpus, kernel::online_cpus());
+  }
+  const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
+  ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
+  ask_amd_driver(hardware.gpus[Vendor::amd], query);
+  ask_intel_driver(hardware.gpus[Vendor::intel], query);
+  read_nic_state(hardware.topology.nics, interfaces);
+  Machine machine = choose_vendor(std::move(hardware), discovery.vendor);
+  Topology& topology = machine.topology;
+  for (Gpu& gpu : topology.gpus) place_by_own_node(topology, gpu.pci, gpu.locality);
+  for (Nic& nic : topology.nics) {
+    if (nic.pci) place_by_own_node(topology, *nic.pci, nic.locality);
+  }
+  return machine;
+}
+
+Machine trust_file(const Discovery& discovery) {
+  Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
+  Topology& topology = machine.topology;
+  if (topology.vendor == Vendor::nvidia) add_mig_partitions(topology.gpus, discovery.environment);
+  return machine;
+}
+
+}  // namespace
+
+Topology load_topology(const std::filesystem::path& file) {
+  return choose_vendor(read_hardware(file)).topology;
+}
+
+Machine discover(const Discovery& discovery) {
+  const Words interfaces = usable_interfaces();
+  Machine machine =
+      discovery.file.empty() ? discover_live(discovery, interfaces) : trust_file(discovery);
+  Topology& topology = machine.topology;
+  if (!discovery.file.empty()) {
+    const CpuSet online = kernel::online_cpus();
+    if (discovery.may_be_elsewhere && !online.includes(topology.allowed_cpus)) return machine;
+    require_here(discovery.file, "CPUs", topology.allowed_cpus, online);
+    require_here(discovery.file, "NUMA nodes", home_nodes(topology, topology.allowed_cpus),
+                 kernel::online_nodes());
+  }
+  topology.allowed_cpus &= kernel::allowed_cpus();
+  topology.allowed_nodes &= kernel::allowed_nodes();
+  add_ip_interfaces(topology, interfaces);
+  return machine;
+}
+
+Topology discover(const std::filesystem::path& file) {
+  Discovery discovery{file, current_environment()};
+  if (file.empty()) discovery.file = value_of(discovery.environment, topology_variable);
+  return discover(discovery).topology;
+}
+
+}  // namespace rankbind

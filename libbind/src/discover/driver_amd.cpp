@@ -1,0 +1,55 @@
+
+#include <algorithm>
+
+#include "base/format.hpp"
+#include "base/text.hpp"
+#include "discover/drivers.hpp"
+#include "model/queries.hpp"
+#include "os/files.hpp"
+
+namespace rankbind {
+namespace {
+
+/// KFD packs bus, device and function into 16 bits. For the partitions of one GPU it also mixes
+/// their number into the function, so that only the first has the GPU's real address.
+PciAddress address_of(std::uint64_t domain, std::uint64_t location, const std::vector<Gpu>& gpus) {
+  PciAddress pci{static_cast<std::uint32_t>(domain), static_cast<std::uint8_t>(location >> 8),
+                 static_cast<std::uint8_t>(location >> 3 & 0x1f),
+                 static_cast<std::uint8_t>(location & 7)};
+  if (std::ranges::find(gpus, pci, &Gpu::pci) == gpus.end()) pci.function = 0;
+  return pci;
+}
+
+}  // namespace
+
+// ROCm counts GPUs in the order of KFD's nodes, which is not PCI order, and passes over those whose
+// properties or render device it may not open.
+void ask_amd_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
+  const std::string directory = query.root + "/sys/class/kfd/kfd/topology/nodes";
+  const auto node_count = list_directory(directory).size();
+  if (node_count == 0) return;
+
+  std::vector<Gpu> known;
+  int index = 0;
+  for (std::size_t node = 0; node < node_count; ++node) {
+    const auto text = read_kernel_file(fmt::format("{}/{}/properties", directory, node));
+    const auto property = [&](const char* key) {
+      const auto value = text ? find_field(*text, key, ' ') : std::nullopt;
+      return parse_integer<std::uint64_t>(value.value_or("")).value_or(0);
+    };
+    if (property("simd_count") == 0) continue;
+
+    Gpu& gpu = known.emplace_back();
+    gpu.pci = address_of(property("domain"), property("location_id"), gpus);
+    if (const auto id = property("unique_id"); id != 0) gpu.uuid = fmt::format("GPU-{:016x}", id);
+    const auto product = query.root + sysfs_path(gpu.pci) + "/product_name";
+    gpu.model = trim(read_kernel_file(product).value_or(""));
+    if (may_open(query.root + "/dev/kfd") &&
+        may_open(fmt::format("{}/dev/dri/renderD{}", query.root, property("drm_render_minor")))) {
+      gpu.mask_index = index++;
+    }
+  }
+  merge_driver_view(gpus, std::move(known), query.all_cpus);
+}
+
+}  // namespace rankbind

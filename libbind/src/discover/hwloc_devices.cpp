@@ -1,0 +1,170 @@
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "discover/hwloc_tree.hpp"
+#include "model/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+constexpr int active_port_state = 4;
+
+std::string info(hwloc_obj_t object, const char* name) {
+  const char* value = name != nullptr ? hwloc_obj_get_info_by_name(object, name) : nullptr;
+  return value != nullptr ? value : "";
+}
+
+PciAddress address_of(hwloc_obj_t device) {
+  const auto& pci = device->attr->pcidev;
+  return {pci.domain, pci.bus, pci.dev, pci.func};
+}
+
+Locality locality_of(hwloc_obj_t device, const CpuSet& all_cpus) {
+  Locality locality;
+  for (auto* above = device->parent; above != nullptr && locality.cpus.empty();
+       above = above->parent) {
+    if (above->type == HWLOC_OBJ_BRIDGE) {
+      locality.bridges.insert(locality.bridges.begin(), static_cast<int>(above->logical_index));
+    }
+    locality.cpus = to_id_set(above->cpuset) & all_cpus;
+  }
+  return locality;
+}
+
+std::vector<hwloc_obj_t> named_children(hwloc_obj_t device) {
+  std::vector<hwloc_obj_t> children;
+  for (auto* child = device->io_first_child; child != nullptr; child = child->next_sibling) {
+    if (child->type == HWLOC_OBJ_OS_DEVICE && child->name != nullptr) children.push_back(child);
+  }
+  return children;
+}
+
+bool is_gpu(hwloc_obj_t device, const VendorTraits& vendor) {
+  constexpr std::array display_classes{0x0300, 0x0302, 0x0380};
+  constexpr int accelerator_class = 0x1200;  // AMD's MI300, but Intel's NPUs and FPGAs.
+  constexpr std::array ati_bmc_displays{0x4752, 0x515e, 0x515f};
+  const auto& pci = device->attr->pcidev;
+  if (pci.vendor_id != vendor.pci_id) return false;
+  if (vendor.vendor == Vendor::amd && contains(ati_bmc_displays, pci.device_id)) return false;
+  return contains(display_classes, pci.class_id) ||
+         (pci.class_id == accelerator_class && vendor.vendor != Vendor::intel);
+}
+
+/// The N of "nvmlN", "rsmiN" or "zeN". A tile ("ze0.1") has none.
+std::optional<int> vendor_id(hwloc_obj_t object, const VendorTraits& vendor) {
+  const std::string_view name = object->name != nullptr ? object->name : "";
+  if (!name.starts_with(vendor.hwloc_prefix)) return std::nullopt;
+  return parse_integer<std::uint16_t>(name.substr(vendor.hwloc_prefix.size()));
+}
+
+std::string uuid_of(hwloc_obj_t object, const VendorTraits& vendor) {
+  const std::string uuid = lower_case(trim(info(object, vendor.hwloc_uuid)));
+  const std::string digits = uuid.substr(uuid.starts_with("gpu-") ? 4 : 0);
+  // ROCm takes only a full 16 digits, and reports 0 for a GPU without a UUID.
+  const bool usable = vendor.vendor == Vendor::amd ? digits.size() == 16 : !digits.empty();
+  return usable ? "GPU-" + digits : "";
+}
+
+void add_links(hwloc_topology_t tree, const VendorTraits& vendor, std::vector<Gpu>& gpus) {
+  for_each_distance(tree, vendor.hwloc_links, [&](hwloc_obj_t from, hwloc_obj_t to, auto value) {
+    const auto source = vendor_id(from, vendor);
+    const auto target = vendor_id(to, vendor);
+    if (!source || !target || source == target || value == 0) return;
+    const auto gpu = std::ranges::find(gpus, *source, &Gpu::id);
+    if (gpu != gpus.end()) gpu->links[*target] = value;
+  });
+}
+
+std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, const CpuSet& cpus) {
+  std::vector<Gpu> named;
+  std::vector<Gpu> unnamed;
+  for (auto* device : objects_of_type(tree, HWLOC_OBJ_PCI_DEVICE)) {
+    if (!is_gpu(device, vendor)) continue;
+    Gpu gpu;
+    gpu.pci = address_of(device);
+    gpu.model = info(device, "PCIDevice");
+    gpu.locality = locality_of(device, cpus);
+    const auto count = named.size();
+    for (auto* child : named_children(device)) {
+      const auto id = vendor_id(child, vendor);
+      if (!id) continue;
+      Gpu& logical = named.emplace_back(gpu);
+      logical.id = *id;
+      logical.uuid = uuid_of(child, vendor);
+      if (vendor.vendor == Vendor::intel) {
+        logical.tiles = std::max(length(named_children(child)), 1);
+      }
+      if (auto model = info(child, "GPUModel"); !model.empty()) logical.model = std::move(model);
+    }
+    if (named.size() == count) unnamed.push_back(std::move(gpu));
+  }
+  std::ranges::sort(named, {}, &Gpu::id);
+  std::ranges::sort(unnamed, {}, &Gpu::pci);
+  for (int index = 0; auto& gpu : named) gpu.mask_index = index++;
+
+  // If the vendor's library named some GPUs, it could not use the others.
+  const bool driver_spoke = !named.empty();
+  for (Gpu& gpu : unnamed) {
+    gpu.id = named.empty() ? 0 : named.back().id + 1;
+    if (!driver_spoke) gpu.mask_index = gpu.id;
+    named.push_back(std::move(gpu));
+  }
+  add_links(tree, vendor, named);
+  return named;
+}
+
+std::vector<int> active_ports(hwloc_obj_t device) {
+  std::vector<int> ports;
+  for (int port = 1;; ++port) {
+    const std::string state = info(device, fmt::format("Port{}State", port).c_str());
+    if (state.empty()) return port == 1 ? std::vector{1} : ports;
+    if (parse_integer(state) == active_port_state) ports.push_back(port);
+  }
+}
+
+bool is_slingshot(hwloc_obj_t device, hwloc_obj_t interface) {
+  constexpr int cray = 0x17db;
+  return device->attr->pcidev.vendor_id == cray ||
+         (interface->subtype != nullptr && std::string_view(interface->subtype) == "Slingshot");
+}
+
+void add_nics(hwloc_obj_t device, Topology& topology) {
+  const auto children = named_children(device);
+  const auto cxi = std::ranges::find_if(
+      children, [](hwloc_obj_t child) { return std::string_view(child->name).starts_with("cxi"); });
+  for (auto* child : children) {
+    const auto type = child->attr->osdev.type;
+    if (type != HWLOC_OBJ_OSDEV_OPENFABRICS && type != HWLOC_OBJ_OSDEV_NETWORK) continue;
+    // hwloc 2.14 lists a Slingshot NIC twice: as its interface and as its cxi device.
+    if (cxi != children.end() && child == *cxi && children.size() > 1) continue;
+
+    Nic& nic = topology.nics.emplace_back();
+    nic.name = child->name;
+    nic.pci = address_of(device);
+    nic.bandwidth = device->attr->pcidev.linkspeed;
+    nic.active_ports = active_ports(child);
+    nic.locality = locality_of(device, topology.cpus);
+    if (type == HWLOC_OBJ_OSDEV_NETWORK) {
+      nic.kind = is_slingshot(device, child) ? NicKind::slingshot : NicKind::ethernet;
+    }
+    if (cxi != children.end()) nic.cxi_name = (*cxi)->name;
+  }
+}
+
+}  // namespace
+
+void read_devices(hwloc_topology_t tree, Hardware& hardware) {
+  Topology& topology = hardware.topology;
+  for (const auto& vendor : vendors) {
+    hardware.gpus[vendor.vendor] = read_gpus(tree, vendor, topology.cpus);
+  }
+  for (auto* device : objects_of_type(tree, HWLOC_OBJ_PCI_DEVICE)) add_nics(device, topology);
+  std::ranges::sort(topology.nics, {}, [](const Nic& nic) { return std::tie(nic.pci, nic.name); });
+}
+
+}  // namespace rankbind

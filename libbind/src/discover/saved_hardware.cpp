@@ -1,0 +1,58 @@
+#include "discover/saved_hardware.hpp"
+
+#include <nlohmann/json.hpp>
+
+template <typename Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(json& saved, const std::optional<Value>& value) {
+    if (value) saved = *value;
+  }
+  static void from_json(const json& saved, std::optional<Value>& value) {
+    if (!saved.is_null()) value = saved.get<Value>();
+  }
+};
+
+namespace rankbind {
+
+void to_json(nlohmann::json& saved, const IdSet& set) { saved = set.str(); }
+void from_json(const nlohmann::json& saved, IdSet& set) {
+  set = IdSet::parse(saved.get<std::string>());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PciAddress, domain, bus, device, function)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Locality, cpus, bridges)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, id, mask_index, pci, uuid, model, minor, tiles, locality,
+                                   links, partitions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, kind, pci, bandwidth, active_ports, interfaces,
+                                   cxi_name, locality)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumaNode, id, cpus, bytes, distances)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, cpus, sockets, l3_caches, cores, numa_nodes, nics)
+
+// The values come first, as CBOR, which takes names that are not UTF-8. The tree's XML follows a
+// NUL. It is many times their size, and is parsed only for a caller that wants the tree.
+std::string save_hardware(const Hardware& hardware) {
+  std::string bytes;
+  nlohmann::json::to_cbor(nlohmann::json::array({hardware.topology, hardware.gpus}), bytes);
+  return bytes + '\0' + save_tree(hardware.tree());
+}
+
+std::optional<Hardware> restore_hardware(std::string_view bytes) {
+  const auto end = bytes.rfind('\0');
+  Hardware hardware{
+      .tree = [xml = std::string(bytes.substr(end + 1))] { return restore_tree(xml); }};
+  Topology& topology = hardware.topology;
+  try {
+    const auto values = nlohmann::json::from_cbor(bytes.substr(0, end));
+    values.at(0).get_to(topology);
+    values.at(1).get_to(hardware.gpus);
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+  topology.allowed_cpus = topology.cpus;
+  for (const NumaNode& node : topology.numa_nodes) topology.allowed_nodes.insert(node.id);
+  return hardware;
+}
+
+std::string hardware_reader_version() { return RANKBIND_READER_DIGEST " " + hwloc_version(); }
+
+}  // namespace rankbind

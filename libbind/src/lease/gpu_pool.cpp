@@ -1,0 +1,97 @@
+#include "lease/gpu_pool.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/environment.hpp"
+#include "base/format.hpp"
+#include "base/text.hpp"
+#include "plan/gpu_choice.hpp"
+#include "plan/rank_environment.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Every process on the node must come to the same name, whatever its mask or container.
+std::string lease_name(const Topology& topology, const Device& device) {
+  std::string name = "gpu-" + device.gpu->pci.str();
+  const auto earlier_tiles = std::count_if(
+      topology.gpus.data(), device.gpu, [&](const Gpu& gpu) { return gpu.pci == device.gpu->pci; });
+  if (earlier_tiles > 0) name += fmt::format("-{}", earlier_tiles);
+  if (!device.part.empty()) name += "-" + lower_case(device.part);
+  std::ranges::replace(name, '/', '-');
+  return name;
+}
+
+}  // namespace
+
+GpuPool::GpuPool(Topology topology, const Environment& environment,
+                 const std::vector<std::string>& names)
+    : topology_(std::move(topology)),
+      devices_(choose_gpus(topology_, visible_gpus(topology_, environment), names)),
+      sensors_(topology_),
+      lease_directory_(value_of(environment, "RANKBIND_LEASE_DIR")) {
+  if (lease_directory_.empty()) lease_directory_ = "/tmp/rankbind-leases";
+}
+
+std::vector<GpuLock> GpuPool::open_locks() const {
+  std::vector<GpuLock> locks;
+  locks.reserve(devices_.size());
+  for (const Device& device : devices_) {
+    locks.emplace_back(lease_directory_, lease_name(topology_, device));
+  }
+  return locks;
+}
+
+std::vector<GpuStatus> GpuPool::statuses() const {
+  std::vector<GpuStatus> all;
+  for (int device = 0; auto& lock : open_locks()) {
+    all.emplace_back(sense(device++)).holder = lock.other_holder();
+  }
+  return all;
+}
+
+std::vector<int> GpuPool::sufficient(const GpuNeeds& needs) const {
+  std::vector<int> fit;
+  std::vector<std::tuple<int, std::uint64_t>> sizes;
+  for (int device = 0; device < size(); ++device) {
+    const GpuStatus gpu = sense(device);
+    sizes.emplace_back(gpu.slots, gpu.total_memory.value_or(0));
+    if (!gpu.failed() && gpu.slots >= needs.least_slots &&
+        gpu.free_memory.value_or(0) >= needs.least_memory) {
+      fit.push_back(device);
+    }
+  }
+  std::ranges::stable_sort(fit, {}, [&](int device) { return sizes[device]; });
+  return fit;
+}
+
+std::optional<std::vector<int>> GpuPool::lease(std::vector<GpuLock>& locks, const GpuNeeds& needs,
+                                               bool wait_in_line) const {
+  const std::vector<int> fit = sufficient(needs);
+  std::vector<GpuLock*> candidates;
+  candidates.reserve(fit.size());
+  for (const int device : fit) candidates.push_back(&locks[device]);
+  auto chosen = lease_all(candidates, needs.count, wait_in_line);
+  if (!chosen) return std::nullopt;
+  for (int& place : *chosen) place = fit[place];
+  std::ranges::for_each(locks, &GpuLock::give_up_turn);
+  return chosen;
+}
+
+MaskSetting GpuPool::mask_for(const std::vector<int>& chosen) const {
+  std::vector<Device> team;
+  team.reserve(chosen.size());
+  for (const int device : chosen) team.push_back(devices_[device]);
+  return mask_showing(topology_, std::move(team));
+}
+
+Request GpuPool::narrow(Request request, const std::vector<int>& chosen) const {
+  const MaskSetting mask = mask_for(chosen);
+  request.environment =
+      environment_of({.env = mask.set, .unset = mask.unset}, std::move(request.environment));
+  request.gpus.clear();
+  return request;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lease/gpu_lock.hpp"
+#include "lease/sensors.hpp"
+#include "plan/gpu_mask.hpp"
+
+namespace rankbind {
+
+/// The devices that a process may choose among, with their sensors and leases. The inventory, the
+/// scheduler, `--reserve` and the queue all stand on it. Devices are counted by their place in it.
+class GpuPool {
+ public:
+  /// `names` narrows the visible GPUs, as `--gpus` does.
+  GpuPool(Topology topology, const Environment& environment,
+          const std::vector<std::string>& names = {});
+  GpuPool(const GpuPool&) = delete;
+  GpuPool& operator=(const GpuPool&) = delete;
+
+  [[nodiscard]] const Topology& topology() const { return topology_; }
+  [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
+  [[nodiscard]] int size() const { return static_cast<int>(devices_.size()); }
+  [[nodiscard]] bool has_nvml() const { return sensors_.has_nvml(); }
+
+  /// All but the holder.
+  [[nodiscard]] GpuStatus sense(int device) const { return sensors_.read(*devices_[device].gpu); }
+  [[nodiscard]] std::vector<GpuStatus> statuses() const;
+
+  /// A new handle on each device's lease.
+  [[nodiscard]] std::vector<GpuLock> open_locks() const;
+
+  /// The healthy devices that meet the needs, leased or not, smallest first.
+  [[nodiscard]] std::vector<int> sufficient(const GpuNeeds& needs) const;
+
+  /// Leases `needs.count` of those, as `lease_all` does.
+  std::optional<std::vector<int>> lease(std::vector<GpuLock>& locks, const GpuNeeds& needs,
+                                        bool wait_in_line) const;
+
+  /// The changes to the environment that show a process only these devices.
+  [[nodiscard]] MaskSetting mask_for(const std::vector<int>& chosen) const;
+  /// The request, as a process with that mask would make it.
+  [[nodiscard]] Request narrow(Request request, const std::vector<int>& chosen) const;
+
+ private:
+  Topology topology_;
+  std::vector<Device> devices_;
+  Sensors sensors_;
+  std::string lease_directory_;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,87 @@
+#include "model/queries.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/errors.hpp"
+
+namespace rankbind {
+namespace {
+
+int distance_between(const Topology& topology, const NumaNode& from, const NumaNode& to) {
+  if (const auto known = from.distances.find(to.id); known != from.distances.end()) {
+    return known->second;
+  }
+  constexpr int local = 10;  // The scale of ACPI's table.
+  if (from.id == to.id) return local;
+  return whole_sockets(topology, from.cpus).intersects(to.cpus) ? local + 2 : 2 * local;
+}
+
+}  // namespace
+
+NodeSet home_nodes(const Topology& topology, const CpuSet& cpus) {
+  NodeSet nodes;
+  for (const auto& node : topology.numa_nodes) {
+    if (node.cpus.intersects(cpus)) nodes.insert(node.id);
+  }
+  return nodes;
+}
+
+int numa_distance(const Topology& topology, const NodeSet& from, const NumaNode& to) {
+  int least = std::numeric_limits<int>::max();
+  for (const auto& node : topology.numa_nodes) {
+    if (from.contains(node.id)) least = std::min(least, distance_between(topology, node, to));
+  }
+  return least;
+}
+
+CpuSet whole_sockets(const Topology& topology, const CpuSet& cpus) {
+  CpuSet all;
+  for (const auto& socket : topology.sockets) {
+    if (socket.intersects(cpus)) all |= socket;
+  }
+  return all;
+}
+
+Closeness closeness(const Topology& topology, const Locality& one, const Locality& other) {
+  const auto shared = std::ranges::mismatch(one.bridges, other.bridges).in1 - one.bridges.begin();
+  if (shared > 1) return Closeness::pcie_switch;
+  if (shared == 1) return Closeness::host_bridge;
+  const auto holds_both = [&](const CpuSet& cpus) {
+    return cpus.includes(one.cpus) && cpus.includes(other.cpus);
+  };
+  if (std::ranges::any_of(topology.numa_nodes, holds_both, &NumaNode::cpus)) {
+    return Closeness::numa_node;
+  }
+  return std::ranges::any_of(topology.sockets, holds_both) ? Closeness::socket
+                                                           : Closeness::anywhere;
+}
+
+std::string_view describe(Closeness closeness) {
+  constexpr std::array words{"on the same PCIe switch", "on the same host bridge",
+                             "on the same NUMA node", "on the same socket", "on this node"};
+  return words[static_cast<std::size_t>(closeness)];
+}
+
+const Gpu* find_gpu(const Topology& topology, int id) {
+  const auto found = std::ranges::find(topology.gpus, id, &Gpu::id);
+  return found != topology.gpus.end() ? &*found : nullptr;
+}
+
+const Gpu& require_gpu(const Topology& topology, int id) {
+  if (const Gpu* gpu = find_gpu(topology, id)) return *gpu;
+  reject_unknown_gpu(topology, std::to_string(id));
+}
+
+void reject_unknown_gpu(const Topology& topology, const std::string& name) {
+  IdSet ids;
+  for (const Gpu& gpu : topology.gpus) ids.insert(gpu.id);
+  if (ids.empty()) reject("GPU {} does not exist; this node has no GPU", name);
+  reject("GPU {} does not exist; this node has {} {} (see 'rankbind topo')", name,
+         ids.size() == 1 ? "GPU" : "GPUs", ids.str());
+}
+
+std::string sysfs_path(const PciAddress& pci) { return "/sys/bus/pci/devices/" + pci.str(); }
+
+}  // namespace rankbind

@@ -1,0 +1,189 @@
+#include "os/kernel.hpp"
+
+#include <numaif.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <future>
+#include <vector>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+
+namespace rankbind::kernel {
+namespace {
+
+constexpr int max_cpus = 8192;  // cpu_set_t stops at 1,024.
+constexpr int max_nodes = 1024;
+constexpr int preferred_many = 5;  // MPOL_PREFERRED_MANY, from Linux 5.15.
+constexpr int mode_flags = 7 << 13;
+
+/// An IdSet as the kernel takes it.
+class Mask {
+ public:
+  explicit Mask(int bits, const IdSet& set = {}) : words_(bits / word_bits) {
+    for (const int id : set.ids()) {
+      if (id < bits) words_[id / word_bits] |= 1UL << (id % word_bits);
+    }
+  }
+
+  unsigned long* words() { return words_.data(); }
+  cpu_set_t* cpus() { return reinterpret_cast<cpu_set_t*>(words_.data()); }
+  [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(unsigned long); }
+  std::vector<unsigned long> release() && { return std::move(words_); }
+  void fill() { words_.assign(words_.size(), ~0UL); }
+
+  [[nodiscard]] IdSet set() const {
+    IdSet set;
+    for (int base = 0; const unsigned long word : words_) {
+      for (int bit = 0; bit < word_bits && word >> bit != 0; ++bit) {
+        if ((word >> bit & 1) != 0) set.insert(base + bit);
+      }
+      base += word_bits;
+    }
+    return set;
+  }
+
+ private:
+  static constexpr int word_bits = sizeof(unsigned long) * CHAR_BIT;
+  std::vector<unsigned long> words_;
+};
+
+/// Runs `probe` on a thread of its own, whose binding may change without harm.
+template <typename Probe>
+auto on_scratch_thread(Probe probe) {
+  pid_t thread = 0;
+  auto result = std::async(std::launch::async, [&] {
+                  thread = gettid();
+                  return probe();
+                }).get();
+  // It outlives the join by a moment, and must not be counted among the program's own.
+  for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left) {
+    usleep(10);
+  }
+  return result;
+}
+
+bool forbidden(int error) { return error == EPERM || error == EACCES || error == ENOSYS; }
+
+int mode_number(const Policy& policy) {
+  switch (policy.mode) {
+    case PolicyMode::preferred: return policy.nodes.size() > 1 ? preferred_many : MPOL_PREFERRED;
+    case PolicyMode::strict: return MPOL_BIND;
+    case PolicyMode::interleave: return MPOL_INTERLEAVE;
+    default: return MPOL_DEFAULT;
+  }
+}
+
+PolicyMode mode_of(int number, const NodeSet& nodes) {
+  if (nodes.empty()) return PolicyMode::local;
+  switch (number & ~mode_flags) {
+    case MPOL_PREFERRED:
+    case preferred_many: return PolicyMode::preferred;
+    case MPOL_BIND: return PolicyMode::strict;
+    case MPOL_INTERLEAVE: return PolicyMode::interleave;
+    default: return PolicyMode::other;
+  }
+}
+
+}  // namespace
+
+CpuSet online_cpus() {
+  const auto list = read_kernel_file("/sys/devices/system/cpu/online");
+  return list ? CpuSet::parse(*list) : allowed_cpus();
+}
+
+NodeSet online_nodes() {
+  return NodeSet::parse(read_kernel_file("/sys/devices/system/node/online").value_or("0"));
+}
+
+// The cgroup's files may not be mounted, but the kernel trims a request for every CPU to them.
+CpuSet allowed_cpus() {
+  const auto online = read_kernel_file("/sys/devices/system/cpu/online");
+  if (CpuSet own = affinity(); online && own.includes(CpuSet::parse(*online))) return own;
+  return on_scratch_thread([] {
+    Mask everything(max_cpus);
+    everything.fill();
+    sched_setaffinity(0, everything.bytes(), everything.cpus());
+    return affinity();
+  });
+}
+
+NodeSet allowed_nodes() {
+  const std::string status = read_kernel_file("/proc/self/status").value_or("");
+  const auto list = find_field(status, "Mems_allowed_list", ':');
+  return list ? NodeSet::parse(*list) : online_nodes();
+}
+
+CpuSet affinity(pid_t thread) {
+  Mask mask(max_cpus);
+  if (sched_getaffinity(thread, mask.bytes(), mask.cpus()) != 0 && errno != ESRCH) {
+    throw_errno("cannot read the CPU affinity");
+  }
+  return mask.set();
+}
+
+void set_affinity(const CpuSet& cpus, pid_t thread) {
+  if (PreparedAffinity(cpus).give_to(thread)) return;
+  const int number = errno;
+  throw SystemError(number, "cannot bind to CPUs " + cpus.str());
+}
+
+PreparedAffinity::PreparedAffinity(const CpuSet& cpus) : words_(Mask(max_cpus, cpus).release()) {}
+
+bool PreparedAffinity::give_to(pid_t thread) const noexcept {
+  return sched_setaffinity(thread, words_.size() * sizeof(unsigned long),
+                           reinterpret_cast<const cpu_set_t*>(words_.data())) == 0;
+}
+
+std::string Policy::str() const {
+  switch (mode) {
+    case PolicyMode::local: return "no policy";
+    case PolicyMode::preferred: return "preferred " + nodes.str();
+    case PolicyMode::strict: return "strict " + nodes.str();
+    case PolicyMode::interleave: return "interleave " + nodes.str();
+    default: return "another policy on " + nodes.str();
+  }
+}
+
+std::optional<Policy> memory_policy() {
+  int number = 0;
+  Mask mask(max_nodes);
+  if (get_mempolicy(&number, mask.words(), max_nodes + 1, nullptr, 0) != 0) {
+    if (forbidden(errno)) return std::nullopt;
+    throw_errno("cannot read the memory policy");
+  }
+  return Policy{mode_of(number, mask.set()), mask.set()};
+}
+
+bool set_memory_policy(const Policy& policy) {
+  const int number = mode_number(policy);
+  Mask mask(max_nodes, number == MPOL_DEFAULT ? NodeSet() : policy.nodes);
+  if (set_mempolicy(number, mask.words(), max_nodes + 1) == 0) return true;
+  const int error = errno;
+  if (forbidden(error) || (error == EINVAL && number == preferred_many)) return false;
+  throw SystemError(error, "cannot set the memory policy to " + policy.str());
+}
+
+SavedPolicy::SavedPolicy() {
+  Mask mask(max_nodes);
+  if (int mode = 0; get_mempolicy(&mode, mask.words(), max_nodes + 1, nullptr, 0) == 0) {
+    mode_ = mode;
+  }
+  nodes_ = mask.set();
+}
+
+// It fails only if the cpuset no longer holds those nodes, and then there is nothing to go back to.
+SavedPolicy::~SavedPolicy() {
+  if (mode_) set_mempolicy(*mode_, Mask(max_nodes, nodes_).words(), max_nodes + 1);
+}
+
+bool supports(const Policy& policy) {
+  const SavedPolicy before;
+  return before.known() && set_memory_policy(policy);
+}
+
+}  // namespace rankbind::kernel

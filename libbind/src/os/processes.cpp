@@ -1,0 +1,49 @@
+#include "os/processes.hpp"
+
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/format.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+#include "os/kernel.hpp"
+
+namespace rankbind {
+
+std::string process_file(pid_t pid, const char* name) {
+  return read_kernel_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
+}
+
+std::optional<ProcessStatus> process_status(pid_t pid) {
+  const std::string text = process_file(pid, "stat");
+  // The name may hold anything, parentheses too.
+  const auto open = text.find('(');
+  const auto close = text.rfind(')');
+  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
+  const auto fields = split(trim(std::string_view(text).substr(close + 1)), ' ');
+  if (fields.size() < 3) return std::nullopt;
+  return ProcessStatus{text.substr(open + 1, close - open - 1), fields[0].front(),
+                       parse_integer(fields[1]).value_or(0), parse_integer(fields[2]).value_or(0)};
+}
+
+std::vector<Ancestor> read_ancestors() { return read_lineage(getppid()); }
+
+std::vector<Ancestor> read_lineage(pid_t parent,
+                                   const std::function<bool(const Ancestor&)>& is_last) {
+  std::vector<Ancestor> ancestors;
+  for (pid_t pid = parent; pid > 0;) {
+    // /proc mounted with hidepid hides other users' processes, but not their affinity.
+    const auto status = process_status(pid).value_or(ProcessStatus{});
+    Ancestor& ancestor = ancestors.emplace_back();
+    ancestor.pid = pid;
+    ancestor.name = status.name;
+    ancestor.environment = parse_environment(process_file(pid, "environ"));
+    const std::string command = process_file(pid, "cmdline");
+    for (const auto word : split(command, '\0')) ancestor.arguments.emplace_back(word);
+    ancestor.cpus = kernel::affinity(pid);
+    pid = is_last && is_last(ancestor) ? 0 : status.parent;
+  }
+  return ancestors;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,119 @@
+#include "plan/per_rank_masks.hpp"
+
+#include <algorithm>
+
+#include "base/environment.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "model/slurm.hpp"
+#include "model/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
+bool mask_is_common(const Topology& topology, const Membership& member,
+                    const Environment& environment) {
+  if (!member.starter) return false;
+  std::vector<std::string> names{std::string(traits(topology.vendor).mask)};
+  if (topology.vendor == Vendor::amd) {
+    names.insert(names.end(), {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"});
+  }
+  return std::ranges::all_of(names, [&](const std::string& name) {
+    const auto value = lookup(environment, name);
+    const auto& words = member.starter->arguments;
+    const std::vector pair{name, value.value_or("")};
+    return lookup(member.starter->environment, name) == value || contains(words, join(pair, "=")) ||
+           std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
+  });
+}
+
+/// How many GPUs the Slurm step has on this node, or 0 if it does not say.
+int step_gpu_count(const Membership& member, const Environment& environment) {
+  return member.kind == LauncherKind::slurm ? slurm::step_gpu_count(environment) : 0;
+}
+
+/// The GPUs to take as busy, chosen alike by every rank. Empty if no choice keeps the ranks apart,
+/// and each must make do with its local rank's part of its GPU's cores.
+Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
+               const Membership& member, const Request& request) {
+  const auto gpus_where = [&](auto test) {
+    Gpus gpus;
+    for (const Gpu& gpu : topology.gpus) {
+      if (test(gpu)) gpus.push_back(&gpu);
+    }
+    return gpus;
+  };
+  const auto holds_ours = [&](const Gpus& gpus) {
+    return std::ranges::all_of(visible, [&](const Device& one) { return contains(gpus, one.gpu); });
+  };
+  Gpus all = gpus_where([](const Gpu&) { return true; });
+  const int count = step_gpu_count(member, request.environment);
+  if (count == 0 || count >= length(all)) return all;
+
+  const IdSet listed = slurm::step_gpus(request.environment);
+  Gpus step =
+      gpus_where([&](const Gpu& gpu) { return listed.contains(gpu.minor.value_or(gpu.id)); });
+  if (length(step) == count && holds_ours(step)) return step;
+
+  // Under --gpus-per-task the list has only our own. The others are likely near the step's CPUs.
+  const Gpus near =
+      gpus_where([&](const Gpu& gpu) { return gpu.locality.cpus.intersects(*request.pool); });
+  const Gpus& guess = length(near) >= count && holds_ours(near) ? near : all;
+  const int cores = CpuLayout(topology).cores_of(*request.pool & topology.allowed_cpus).size();
+  return request.ranks.value_or(1) * length(visible) <= count && cores >= length(guess) ? guess
+                                                                                        : Gpus();
+}
+
+/// It is certain if the rank's GPU is the one that a usual mapping of ranks to GPUs would give it.
+SeatGuess find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
+                    Mapping mapping) {
+  // Nothing says how the ranks are spread over one GPU's partitions.
+  if (!visible[0].part.empty()) return {{std::move(busy), ranks, rank}};
+  const int teams = std::max(length(busy) / length(visible), 1);
+  const int each = (ranks - 1) / teams + 1;
+  const auto team = (std::ranges::find(busy, visible[0].gpu) - busy.begin()) / length(visible);
+  // Sites whose GPU 0 is on the last socket count backwards.
+  const auto fits = [&](int place) {
+    return team == place || (ranks >= teams && team == teams - 1 - place);
+  };
+  const bool fits_cyclic = fits(rank % teams);
+  const bool fits_block = fits(rank / each);
+  const bool certain = each == 1 || fits_cyclic != fits_block || rank / teams == rank % each;
+  const bool forward = team == (mapping == Mapping::cyclic ? rank % teams : rank / each);
+  const bool cyclic = fits_cyclic == fits_block ? mapping == Mapping::cyclic : fits_cyclic;
+  return {{std::move(busy), each, cyclic ? rank / teams : rank % each},
+          (fits_cyclic || fits_block) && (certain || forward)};
+}
+
+}  // namespace
+
+bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible,
+                    const Membership& member, const Environment& environment, int gpus_per_rank) {
+  if (const int count = step_gpu_count(member, environment); count > 0) {
+    return length(visible) < count;
+  }
+  return length(visible) == gpus_per_rank && !mask_is_common(topology, member, environment);
+}
+
+bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visible,
+                       const Membership& member, const Request& request) {
+  return member.kind == LauncherKind::mpi &&
+         length(visible) * request.ranks.value_or(1) <= length(topology.gpus) &&
+         !mask_is_common(topology, member, request.environment);
+}
+
+SeatGuess guess_seat(const Topology& topology, const std::vector<Device>& visible,
+                     const Membership& member, const Request& request, int ranks) {
+  Gpus busy = busy_gpus(topology, visible, member, request);
+  if (busy.empty()) {
+    for (const Device& device : visible) append_unique(busy, device.gpu);
+    return {{busy, ranks, member.local_rank}};
+  }
+  SeatGuess guess = find_seat(std::move(busy), visible, member.local_rank, ranks, request.mapping);
+  // Slurm gives two tasks one GPU only if there are too few.
+  guess.certain |= step_gpu_count(member, request.environment) > 0 && guess.seat.ranks_per_gpu == 1;
+  return guess;
+}
+
+}  // namespace rankbind

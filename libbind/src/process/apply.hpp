@@ -1,0 +1,33 @@
+#pragma once
+
+#include "os/kernel.hpp"
+#include "rankbind/plan.hpp"
+
+namespace rankbind {
+
+/// The kernel's form of a rank's memory binding.
+kernel::Policy policy_of(const RankPlan& rank);
+
+/// These throw Error unless the kernel reports exactly what was asked for.
+void verify_affinity(const CpuSet& cpus, pid_t thread = 0);
+void verify_memory_policy(const kernel::Policy& policy);
+
+/// Gives the calling thread the rank's CPUs and memory policy, and reads both back. They pass to
+/// its children and survive exec. Memory is left alone where the system forbids a policy.
+/// Throws Error if the kernel refuses, or reports anything but what was asked.
+void bind_thread(const RankPlan& rank);
+
+/// Remembers the calling thread's CPUs and memory policy, and restores them at the end of a scope.
+class SavedBinding {
+ public:
+  SavedBinding() = default;
+  SavedBinding(const SavedBinding&) = delete;
+  SavedBinding& operator=(const SavedBinding&) = delete;
+  ~SavedBinding();
+
+ private:
+  CpuSet cpus_ = kernel::affinity();
+  kernel::SavedPolicy policy_;
+};
+
+}  // namespace rankbind

@@ -1,0 +1,207 @@
+#include "process/inspect.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <thread>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "check/main_processes.hpp"
+#include "os/files.hpp"
+#include "process/numa_maps.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+std::string link_target(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored);
+}
+
+std::optional<GpuFile> gpu_file(std::string_view path) {
+  if (constexpr std::string_view prefix = "/dev/nvidia"; path.starts_with(prefix)) {
+    return parse_integer(path.substr(prefix.size()));
+  }
+  if (!path.starts_with("/dev/dri/renderD")) return std::nullopt;
+  const auto last_part = [](std::string_view text) { return text.substr(text.rfind('/') + 1); };
+  return PciAddress::parse(
+      last_part(link_target(fmt::format("/sys/class/drm/{}/device", last_part(path)))));
+}
+
+void read_gpu_files(Exterior& exterior) {
+  std::map<GpuFile, int> descriptors;
+  int most = 0;
+  for (const auto& number : list_directory(proc(exterior.pid, "fd"))) {
+    const std::string path = link_target(proc(exterior.pid, "fd/" + number));
+    const auto file = gpu_file(path);
+    if (file) most = std::max(most, ++descriptors[*file]);
+    exterior.computes |= path == "/dev/kfd" || (file && std::holds_alternative<int>(*file));
+  }
+  // Runtimes and monitors open every GPU just to list it. One in use is open many times over.
+  for (const auto& [file, count] : descriptors) {
+    if (2 * count > most) exterior.gpu_files.insert(file);
+  }
+}
+
+/// Zombies and the kernel's threads have no command line.
+bool is_running(pid_t pid) { return !read_kernel_file(proc(pid, "cmdline")).value_or("").empty(); }
+
+CpuSet read_cpuset(pid_t pid) {
+  const std::string group(trim(read_kernel_file(proc(pid, "cpuset")).value_or("")));
+  auto list = read_kernel_file("/sys/fs/cgroup" + group + "/cpuset.cpus.effective");
+  if (!list) list = read_kernel_file("/sys/fs/cgroup/cpuset" + group + "/cpuset.effective_cpus");
+  return CpuSet::parse(group.empty() ? "" : list.value_or(""));
+}
+
+std::vector<std::string> read_interfaces(pid_t pid) {
+  std::vector<std::string> names;
+  const std::string table = read_kernel_file(proc(pid, "net/dev")).value_or("");
+  for (const auto line : split(table, '\n')) {
+    const auto colon = line.find(':');
+    if (colon != std::string_view::npos) names.emplace_back(line.substr(0, colon));
+  }
+  return names;
+}
+
+/// Enough to tell whether the process is of interest. Nothing for one that has ended, or is the
+/// kernel's own.
+std::optional<Process> glance(pid_t pid) {
+  const auto status = process_status(pid);
+  if (!status || !is_running(pid)) return std::nullopt;
+  Process process;
+  Exterior& exterior = process.exterior.emplace(Exterior{pid, status->parent, status->name});
+  const auto block = read_kernel_file(proc(pid, "environ"));
+  if (!block) {
+    const int number = errno;
+    if (number == ENOENT || number == ESRCH) return std::nullopt;
+    exterior.obstacle = fmt::format("we may not read the process ({})", error_text(number));
+    return process;
+  }
+  const Environment& environment = process.seen.environment = parse_environment(*block);
+  read_gpu_files(exterior);
+  try {
+    if (find_membership(environment, {})) {
+      const auto lineage = read_lineage(status->parent);
+      process.member =
+          job_of(environment, [&](const auto& one) { return find_membership(one, lineage); });
+    }
+  } catch (const InputError& error) {
+    exterior.obstacle = error.what();
+  }
+  return process;
+}
+
+void read_threads(Process& process) {
+  Exterior& exterior = *process.exterior;
+  for (const pid_t id : list_numbers(proc(exterior.pid, "task"))) {
+    const CpuSet cpus = kernel::affinity(id);
+    if (cpus.empty()) continue;  // It has just ended.
+    auto& threads = exterior.threads;
+    threads.insert(id == exterior.pid ? threads.begin() : threads.end(), {id, cpus});
+    process.seen.cpus |= cpus;
+  }
+}
+
+// CPU time would not do: threads that compete for a CPU each get little of it.
+void find_busy_threads(std::vector<Process>& processes) {
+  constexpr int samples = 5;
+  constexpr std::chrono::milliseconds interval(30);
+  std::map<pid_t, int> times_runnable;
+  for (int sample = 0; sample < samples && !processes.empty(); ++sample) {
+    if (sample > 0) std::this_thread::sleep_for(interval);
+    for (Process& process : processes) {
+      for (Thread& thread : process.exterior->threads) {
+        // /proc/TID/stat adds up all threads of the process, at a cost that grows with them.
+        const auto path = proc(process.exterior->pid, fmt::format("task/{}/stat", thread.id));
+        const std::string stat = read_kernel_file(path).value_or("");
+        const bool runnable = stat.substr(stat.rfind(')') + 1).starts_with(" R");
+        thread.busy = (times_runnable[thread.id] += runnable ? 1 : 0) >= samples - 1;
+      }
+    }
+  }
+}
+
+void read_surroundings(Process& process) {
+  Exterior& exterior = *process.exterior;
+  Observation& seen = process.seen;
+  const std::string status = read_kernel_file(proc(exterior.pid, "status")).value_or("");
+  exterior.allowed_nodes =
+      NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
+  exterior.allowed_cpus = read_cpuset(exterior.pid);
+  exterior.interfaces = read_interfaces(exterior.pid);
+  if (const auto text = read_kernel_file(proc(exterior.pid, "numa_maps"))) {
+    NumaMaps maps = parse_numa_maps(*text);
+    seen.policy = maps.policy;
+    exterior.bytes_on_node = std::move(maps.bytes_on_node);
+  }
+  if (seen.policy == kernel::Policy{}) {
+    // We cannot try the call in its place. A filter and no policy are what a refusal leaves.
+    seen.can_set_policy = find_field(status, "Seccomp", ':') != "2";
+    seen.can_prefer_several =
+        kernel::supports({kernel::PolicyMode::preferred, kernel::allowed_nodes()});
+  }
+}
+
+void watch_threads(std::vector<Process>& processes) {
+  for (Process& process : processes) read_threads(process);
+  find_busy_threads(processes);
+}
+
+}  // namespace
+
+std::vector<Process> inspect(const std::vector<pid_t>& pids) {
+  std::vector<pid_t> leaders;
+  for (const pid_t pid : pids) {
+    const auto status = read_kernel_file(proc(pid, "status"));
+    if (!status) reject("there is no process {}, or /proc hides it", pid);
+    // A thread's id, as top shows it, stands for its process.
+    append_unique(leaders,
+                  parse_integer(find_field(*status, "Tgid", ':').value_or("")).value_or(pid));
+  }
+  std::vector<Process> processes;
+  for (const pid_t pid : leaders) {
+    auto process = glance(pid);
+    if (!process) reject("process {} has ended, or is a thread of the kernel", pid);
+    processes.push_back(std::move(*process));
+  }
+  watch_threads(processes);
+  for (Process& process : processes) {
+    read_surroundings(process);
+    if (!is_running(process.exterior->pid)) {
+      process.exterior->obstacle = "it ended while we read it";
+    }
+  }
+  return processes;
+}
+
+Survey inspect_all() {
+  Survey survey;
+  std::vector<pid_t> ours{getpid()};
+  for (const Ancestor& ancestor : read_ancestors()) ours.push_back(ancestor.pid);
+  for (const pid_t pid : list_numbers("/proc")) {
+    auto process = glance(pid);
+    if (!process) continue;
+    // The shells above us may have a mask to pass on, and no use for it.
+    if (contains(ours, pid) && process->exterior->gpu_files.empty()) continue;
+    if (!process->exterior->obstacle.empty() && process->seen.environment.empty()) {
+      survey.unreadable.push_back(pid);
+    } else if (is_of_interest(*process)) {
+      survey.processes.push_back(std::move(*process));
+    }
+  }
+  watch_threads(survey.processes);
+  survey.processes = principals(std::move(survey.processes));
+  for (Process& process : survey.processes) read_surroundings(process);
+  std::erase_if(survey.processes,
+                [](const Process& one) { return !is_running(one.exterior->pid); });
+  return survey;
+}
+
+}  // namespace rankbind

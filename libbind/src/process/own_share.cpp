@@ -1,0 +1,112 @@
+#include "process/own_share.hpp"
+
+#include <limits>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "plan/per_rank_masks.hpp"
+#include "plan/planner.hpp"
+#include "process/launcher_pool.hpp"
+
+namespace rankbind {
+namespace {
+
+int ranks_of(int tasks, int each) {
+  const auto ranks = static_cast<long long>(tasks) * each;
+  if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
+  return static_cast<int>(ranks);
+}
+
+}  // namespace
+
+OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
+                        const CpuSet& own_cpus) {
+  std::vector<std::string> warnings;
+  const auto pool = launchers_pool(topology, member, request.environment, own_cpus);
+  request.pool = pool.value_or(own_cpus);
+  if (!pool && !own_cpus.includes(topology.allowed_cpus)) {
+    warnings.push_back(fmt::format(
+        "{}'s process is not visible from here, so each rank can use only a share of the CPUs that "
+        "it was given; turn the launcher's own binding off",
+        member.launcher));
+  }
+  if (!request.visible && member.kind == LauncherKind::torchrun) request.visible = Visibility::all;
+  if (!request.ranks) request.ranks = member.local_size;
+  request.first_rank = member.rank - member.local_rank;
+  request.world_size = member.size;
+
+  const Planner planner(topology, request);
+  if (member.local_rank >= planner.ranks()) {
+    reject(
+        "this is local rank {}, but {} does not say how many ranks this node has; give the "
+        "number with 'rankbind --local-size N'",
+        member.local_rank, member.launcher);
+  }
+  if (!request.ranks) {
+    warnings.push_back(fmt::format(
+        "{} does not say how many ranks this node has; assuming {} (see 'rankbind --local-size')",
+        member.launcher, planner.ranks()));
+  }
+  warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
+
+  const auto visible = visible_gpus(topology, request.environment).devices;
+  const int rank = member.local_rank;
+  if (planner.ranks() == 1 || visible.empty() || !request.gpus.empty() ||
+      topology.gpus.size() == 1) {
+    return {planner.one_rank(rank), warnings};
+  }
+  if (!shown_own_gpus(topology, visible, member, request.environment, request.gpus_per_rank)) {
+    if (could_be_own_gpus(topology, visible, member, request)) {
+      warnings.push_back(fmt::format(
+          "the mask for {} is taken to be every rank's, and is divided among them; if each rank "
+          "has its own, add --gpus-per-rank {}",
+          describe(visible), visible.size()));
+    }
+    return {planner.one_rank(rank), warnings};
+  }
+
+  const auto [seat, certain] = guess_seat(topology, visible, member, request, planner.ranks());
+  OwnShare own{planner.one_rank(rank, seat), warnings};
+  if (!certain) {
+    own.plan.warnings.push_back(fmt::format(
+        "it is shown only {} and cannot see which other ranks are, so it may share their cores; to "
+        "be sure, leave the mask to rankbind and give the GPUs in rank order with --gpus",
+        describe(visible)));
+  }
+  return own;
+}
+
+TaskPool pool_of_task(const Topology& topology, const Environment& environment,
+                      const Membership& task, const CpuSet& own_cpus) {
+  TaskPool pool{launchers_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
+  const auto visible = visible_gpus(topology, environment).devices;
+  if (task.tasks_here() > 1 && !visible.empty() &&
+      shown_own_gpus(topology, visible, task, environment)) {
+    pool.own = plan_own_share(topology, {.environment = environment}, task, own_cpus).plan.cpus;
+  }
+  return pool;
+}
+
+void number_across_tasks(Request& request, const Membership& task) {
+  request.first_rank = ranks_of(task.rank, request.ranks.value());
+  if (task.size || task.rank == task.local_rank) {
+    request.world_size = ranks_of(task.size.value_or(task.tasks_here()), *request.ranks);
+  }
+}
+
+Plan plan_for_task(const Topology& topology, Request request, const Membership& task,
+                   const CpuSet& own_cpus) {
+  number_across_tasks(request, task);
+  const TaskPool pool = pool_of_task(topology, request.environment, task, own_cpus);
+  request.pool = pool.own.value_or(pool.common);
+  if (pool.own) return plan(topology, request);
+  const int each = *request.ranks;
+  const int first = ranks_of(task.local_rank, each);
+  request.ranks = ranks_of(task.tasks_here(), each);
+  request.first_rank -= first;
+  Plan node = plan(topology, request);
+  node.ranks = {node.ranks.begin() + first, node.ranks.begin() + first + each};
+  return node;
+}
+
+}  // namespace rankbind
