@@ -26,7 +26,7 @@ struct CheckOptions {
   bool all = false;
   bool merge = false;
   Words files;
-  Standard standard;
+  CheckCriteria criteria;
   bool cuda = false;
   bool json = false;
   /// The options that a launched probe gets too.
@@ -51,12 +51,12 @@ void add_options(CommandLine& line, CheckOptions& options) {
   line.option("--expected", "FILE", "a saved plan, or the JSON of rrun's topology_discovery",
               [&](const auto& path) {
                 constexpr std::size_t limit = 64 << 20;
-                options.standard.file =
+                options.criteria.file =
                     parse_expectations(read_user_file(path, "file", limit), quote(path));
               });
   line.option("--gpu-id", "ID", "the GPU that the process should use", [&](const auto& text) {
-    options.standard.gpu_id = parse_count(text, 0);
-    if (options.standard.gpu_id > IdSet::max_id) reject("no node has a GPU {}", text);
+    options.criteria.gpu_id = parse_count(text, 0);
+    if (options.criteria.gpu_id > IdSet::max_id) reject("no node has a GPU {}", text);
   });
   line.flag("--cuda", "ask the CUDA driver which GPU the process would open", options.cuda);
   options.run.placement.add_options(line);
@@ -100,7 +100,7 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
   }
   refuse_conflicts(line);
   options.run.places = Placement::any_given(line);
-  if (options.cuda) options.standard.ask_cuda = ask_cuda;
+  if (options.cuda) options.criteria.ask_cuda = ask_cuda;
   for (const auto& [name, value, section] : line.given()) {
     if (section != "What to expect" && name != "--strict") continue;
     options.for_probes.push_back(name);
@@ -137,7 +137,7 @@ int check_probes(const CheckOptions& options) {
 
 int check_self(const CheckOptions& options) {
   const Placement& placement = options.run.placement;
-  const Audit audit{{audit_self(placement, options.standard)}, {}, placement.strict};
+  const Audit audit{{audit_self(placement, options.criteria)}, {}, placement.strict};
   // srun tears lines at 1 KiB, and mpirun at 4.
   const std::size_t longest = slurm::is_task(placement.request.environment) ? 1000 : 4000;
   const Record& record = audit.records[0];
@@ -152,7 +152,7 @@ int check_command(std::span<const std::string> words) {
   parse(words, options);
   if (options.merge) return conclude(audit_lines(options.files), options);
   if (options.all || !options.pids.empty()) {
-    return conclude(audit_running(options.run.placement, options.standard, options.pids), options);
+    return conclude(audit_running(options.run.placement, options.criteria, options.pids), options);
   }
   return options.run.places ? check_probes(options) : check_self(options);
 }

@@ -57,10 +57,11 @@ Topology discover_for(const std::vector<Process>& processes, Placement placement
   return placement.discover().topology;
 }
 
-Record examine_other(const Topology& topology, const Process& process, const Standard& standard) {
-  if (!process.exterior->obstacle.empty()) return unexamined(process, process.exterior->obstacle);
+Record examine_other(const Topology& topology, const Process& process,
+                     const CheckCriteria& criteria) {
+  if (!process.inspected->obstacle.empty()) return unexamined(process, process.inspected->obstacle);
   try {
-    return examine(topology, process, standard);
+    return examine(topology, process, criteria);
   } catch (const InputError& error) {
     // One process's bad variables must not hide the verdict on the others.
     return unexamined(process, error.what());
@@ -69,22 +70,23 @@ Record examine_other(const Topology& topology, const Process& process, const Sta
 
 }  // namespace
 
-Record audit_self(const Placement& placement, const Standard& standard) {
+Record audit_self(const Placement& placement, const CheckCriteria& criteria) {
   Process self{observe()};
-  self.member = job_of(self.seen.environment, [](const auto& one) { return own_membership(one); });
-  Record record = examine(placement.discover().topology, self, standard);
+  self.member = effective_membership(self.seen.environment,
+                                     [](const auto& one) { return own_membership(one); });
+  Record record = examine(placement.discover().topology, self, criteria);
   record.host = host_name();
   return record;
 }
 
-Audit audit_running(const Placement& placement, const Standard& standard,
+Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
                     const std::vector<pid_t>& pids) {
-  const auto [processes, unreadable] = pids.empty() ? inspect_all() : Survey{inspect(pids)};
+  const auto [processes, unreadable] = pids.empty() ? inspect_all() : NodeProcesses{inspect(pids)};
   const Topology topology = discover_for(processes, placement);
-  if (standard.gpu_id && standard.file.empty()) require_gpu(topology, *standard.gpu_id);
+  if (criteria.gpu_id && criteria.file.empty()) require_gpu(topology, *criteria.gpu_id);
   Audit audit;
   for (const Process& process : processes) {
-    audit.records.emplace_back(examine_other(topology, process, standard)).host = host_name();
+    audit.records.emplace_back(examine_other(topology, process, criteria)).host = host_name();
   }
   compare_all_neighbours(audit);
   if (processes.empty()) {
@@ -114,7 +116,7 @@ Audit audit_lines(const Words& paths) {
     reject("there is no line of 'rankbind check --json' to merge{}",
            audit.findings.empty() ? "" : ": " + audit.findings[0].cause);
   }
-  call_the_roll(audit);
+  find_missing_ranks(audit);
   compare_all_neighbours(audit);
   return audit;
 }
@@ -127,7 +129,7 @@ Audit audit_probes(RunOptions options) {
   add_lines(audit, output.text(), "the probes' output");
   const auto& records = audit.records;
   const bool complete =
-      !records.empty() && length(records) >= ranks.value_or(records[0].footprint.local_size);
+      !records.empty() && length(records) >= ranks.value_or(records[0].uses.local_size);
   if (status > exit_status::check_failed || !complete) {
     throw Failure(std::max(status, exit_status::check_failed), "the probes did not all report");
   }

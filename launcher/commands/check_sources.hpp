@@ -7,10 +7,10 @@
 // The ways of gathering an audit.
 namespace rankbind {
 
-Record audit_self(const Placement& placement, const Standard& standard);
+Record audit_self(const Placement& placement, const CheckCriteria& criteria);
 
 /// These processes, or with none, every rank and GPU process of the node.
-Audit audit_running(const Placement& placement, const Standard& standard,
+Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
                     const std::vector<pid_t>& pids);
 
 /// The lines of a whole job, from files or, for "-" or none, from stdin.

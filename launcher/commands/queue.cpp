@@ -18,13 +18,13 @@ void add_job_options(CommandLine& line, QueueOptions& options) {
   line.option("--template", "COMMAND", "lines are values for its {}; it also takes {gpu} and {#}",
               [&](const auto& text) { options.command_template = complete_template(text); });
   line.option("--gpus-per-job", "K", "default: 1, or 0 if there is no GPU",
-              [&](const auto& text) { options.seating.gpus_per_job = parse_count(text, 0); });
+              [&](const auto& text) { options.placer.gpus_per_job = parse_count(text, 0); });
   line.option("--jobs-per-gpu", "K", "jobs that share one GPU, or without GPUs one core",
-              [&](const auto& text) { options.seating.jobs_per_gpu = parse_count(text); });
+              [&](const auto& text) { options.placer.jobs_per_gpu = parse_count(text); });
   line.option("--gpu-memory", "SIZE", "start a job only where this much is free (8G, 512M)",
-              [&](const auto& text) { options.seating.gpu_memory = parse_size(text); });
+              [&](const auto& text) { options.placer.gpu_memory = parse_size(text); });
   line.option("--strategy", "MODE", join(choices(Strategy{}), "|"),
-              [&](const auto& word) { options.seating.strategy = parse_choice<Strategy>(word); });
+              [&](const auto& word) { options.placer.strategy = parse_choice<Strategy>(word); });
   line.option("--retries", "N", "run a failed job up to N more times",
               [&](const auto& text) { options.retries = parse_count(text, 0); });
   line.option("--timeout", "TIME", "fail a job that runs longer (30, 10m, 2h)",
@@ -58,7 +58,7 @@ int queue_command(std::span<const std::string> words) {
   if (!options.use_journal && (options.resume || !options.journal.empty())) {
     reject("--no-journal contradicts {}", options.resume ? "--resume" : "--journal");
   }
-  for (const auto& option : line.given()) options.seating.cores_given |= option.name == "--cores";
+  for (const auto& option : line.given()) options.placer.cores_given |= option.name == "--cores";
   return run_queue(std::move(options));
 }
 

@@ -81,25 +81,25 @@ int hand_over(const RunOptions& options, Starter starter) {
                            : options.mpi == MpiMode::pmi ? MpiFamily::mpich
                                                          : linked;
   Words for_ranks = options.for_ranks;
-  Engine engine;
+  LauncherCommand launcher;
   if (starter == Starter::mpirun) {
     if (options.supervision.keep_going) reject("--keep-going does not work through mpirun");
     const Hosts hosts = hosts_with_ranks(options);
-    engine = mpirun_engine(hosts, family, environment);
+    launcher = mpirun_command(hosts, family, environment);
     if (options.torch) {
       const Words rendezvous = torch_options(hosts, options.placement.request.environment);
       for_ranks.insert(for_ranks.end(), rendezvous.begin(), rendezvous.end());
     }
   } else {
-    engine = srun_engine(options, family, environment, [&] { return ranks_per_node(options); });
+    launcher = srun_command(options, family, environment, [&] { return ranks_per_node(options); });
   }
-  if (linked == MpiFamily::unknown && engine.serves != MpiFamily::unknown &&
+  if (linked == MpiFamily::unknown && launcher.serves != MpiFamily::unknown &&
       options.mpi != MpiMode::none) {
     for_ranks.insert(for_ranks.end(),
-                     {"--wired-by", engine.serves == MpiFamily::mpich ? "pmi" : "pmix"});
+                     {"--wired-by", launcher.serves == MpiFamily::mpich ? "pmi" : "pmix"});
   }
 
-  Words command = std::move(engine.command);
+  Words command = std::move(launcher.command);
   command.push_back(own_executable());
   for (auto& word : escape_words(for_ranks, options.command)) command.push_back(std::move(word));
   Words quoted;

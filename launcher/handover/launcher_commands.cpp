@@ -27,7 +27,7 @@ MpiFamily family_of_mpirun(const std::string& path) {
 }
 
 /// The first mpirun on PATH that suits the family.
-Engine find_mpirun(MpiFamily family, const Environment& environment) {
+LauncherCommand find_mpirun(MpiFamily family, const Environment& environment) {
   for (const char* name : {"mpirun", "mpirun.openmpi", "mpiexec.hydra"}) {
     const auto path = search_path(name, environment);
     if (!path) continue;
@@ -100,9 +100,10 @@ Words task_count(const RunOptions& options, const Environment& environment,
 
 }  // namespace
 
-Engine mpirun_engine(const Hosts& hosts, MpiFamily family, const Environment& environment) {
-  Engine engine = find_mpirun(family, environment);
-  if (engine.command.empty()) {
+LauncherCommand mpirun_command(const Hosts& hosts, MpiFamily family,
+                               const Environment& environment) {
+  LauncherCommand launcher = find_mpirun(family, environment);
+  if (launcher.command.empty()) {
     throw Failure(exit_status::not_found,
                   fmt::format("{} starts ranks on other hosts, and is not on PATH",
                               family == MpiFamily::mpich ? "MPICH's mpirun" : "Open MPI's mpirun"));
@@ -120,26 +121,27 @@ Engine mpirun_engine(const Hosts& hosts, MpiFamily family, const Environment& en
         "'mpirun --hostfile FILE rankbind PROGRAM'",
         longest >> 10);
   }
-  Words& command = engine.command;
-  if (engine.serves == MpiFamily::mpich) {
+  Words& command = launcher.command;
+  if (launcher.serves == MpiFamily::mpich) {
     command.insert(command.end(), {"-bind-to", "none", "-hosts", list});
   } else {
     if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
     command.insert(command.end(), {"--bind-to", "none", "--map-by", "slot", "-H", list});
   }
   command.insert(command.end(), {"-np", std::to_string(total)});
-  return engine;
+  return launcher;
 }
 
-Engine srun_engine(const RunOptions& options, MpiFamily family, const Environment& environment,
-                   const std::function<int()>& ranks_per_node) {
-  Engine engine{{"srun"}};
-  Words& command = engine.command;
+LauncherCommand srun_command(const RunOptions& options, MpiFamily family,
+                             const Environment& environment,
+                             const std::function<int()>& ranks_per_node) {
+  LauncherCommand launcher{{"srun"}};
+  Words& command = launcher.command;
   if (options.mpi == MpiMode::none) {
     command.emplace_back("--mpi=none");
   } else if (options.mpi != MpiMode::automatic || !site_has_chosen(family, environment)) {
-    engine.serves = family_for_srun(family, environment);
-    command.emplace_back(engine.serves == MpiFamily::mpich ? "--mpi=pmi2" : "--mpi=pmix");
+    launcher.serves = family_for_srun(family, environment);
+    command.emplace_back(launcher.serves == MpiFamily::mpich ? "--mpi=pmi2" : "--mpi=pmix");
   }
   for (auto& word : task_count(options, environment, ranks_per_node)) {
     command.push_back(std::move(word));
@@ -149,7 +151,7 @@ Engine srun_engine(const RunOptions& options, MpiFamily family, const Environmen
   if (environment.contains("SLURM_GPUS_PER_TASK")) command.emplace_back("--gpu-bind=none");
   command.push_back(fmt::format("--kill-on-bad-exit={}", options.supervision.keep_going ? 0 : 1));
   command.emplace_back("--input=0");
-  return engine;
+  return launcher;
 }
 
 }  // namespace rankbind

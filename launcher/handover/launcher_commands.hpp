@@ -8,7 +8,7 @@
 namespace rankbind {
 
 /// Another launcher, set to start ranks and to leave their binding to us.
-struct Engine {
+struct LauncherCommand {
   /// Up to the program.
   Words command;
   /// The MPI whose ranks it can join. Unknown if none, or if the site chose.
@@ -16,10 +16,12 @@ struct Engine {
 };
 
 /// The mpirun that suits the family: Open MPI's, or MPICH's Hydra. Each host must have its count.
-Engine mpirun_engine(const Hosts& hosts, MpiFamily family, const Environment& environment);
+LauncherCommand mpirun_command(const Hosts& hosts, MpiFamily family,
+                               const Environment& environment);
 
 /// `ranks_per_node` is called only if neither the user nor the allocation gives a number.
-Engine srun_engine(const RunOptions& options, MpiFamily family, const Environment& environment,
-                   const std::function<int()>& ranks_per_node);
+LauncherCommand srun_command(const RunOptions& options, MpiFamily family,
+                             const Environment& environment,
+                             const std::function<int()>& ranks_per_node);
 
 }  // namespace rankbind

@@ -12,13 +12,13 @@
 namespace rankbind {
 
 Attempt::Attempt(EventLoop& loop, Supervisor& supervisor, const QueueOptions& options,
-                 QueuedJob what, Place where)
+                 QueuedJob what, JobPlacement where)
     : job(std::move(what)),
       place(std::move(where)),
       supervisor_(supervisor),
       options_(options),
       timer_(loop),
-      stragglers_(loop) {
+      leftovers_(loop) {
   JobRecord& record = job.record;
   record.start = std::chrono::system_clock::now();
   record.gpus.clear();
@@ -41,7 +41,7 @@ void Attempt::start(const Environment& inherited, const EndHandler& on_end) {
   const SavedBinding ours;
   bind_thread(plan);
   pid_ = supervisor_.start(std::move(child), false,
-                           [this, on_end](Ending ending) { on_exit(ending, on_end); });
+                           [this, on_end](WaitResult ended) { on_exit(ended, on_end); });
   if (options_.timeout) timer_.start(*options_.timeout, [this] { time_out(); });
 }
 
@@ -62,14 +62,14 @@ void Attempt::time_out() {
   timer_.start(options_.grace, [this] { signal(SIGKILL); });
 }
 
-void Attempt::on_exit(Ending ending, const EndHandler& on_end) {
+void Attempt::on_exit(WaitResult ended, const EndHandler& on_end) {
   timer_.stop();
-  const int status = timed_out_ ? exit_status::timed_out : ending.status();
+  const int status = timed_out_ ? exit_status::timed_out : ended.status();
   const std::string failure = timed_out_    ? "timed out"
                               : stopped_    ? "was stopped"
-                              : status != 0 ? ending.describe()
+                              : status != 0 ? ended.describe()
                                             : "";
-  // Whatever it left has become our child.
+  // We are a subreaper, so any process that the job left running is now a child of ours.
   if (count_children() == supervisor_.children()) return on_end({status, failure});
   const auto finish = [this, on_end, status, failure](bool any_left) {
     // What it left behind must not keep the GPU from the next job.
@@ -77,7 +77,7 @@ void Attempt::on_exit(Ending ending, const EndHandler& on_end) {
     on_end({status, failure, any_left});
   };
   const auto grace = timed_out_ ? std::chrono::milliseconds(0) : options_.grace;
-  stragglers_.start([this] { return processes(); }, grace, finish);
+  leftovers_.start([this] { return processes(); }, grace, finish);
 }
 
 }  // namespace rankbind

@@ -25,7 +25,7 @@ class Attempt {
   using EndHandler = std::function<void(const Outcome&)>;
 
   Attempt(EventLoop& loop, Supervisor& supervisor, const QueueOptions& options, QueuedJob what,
-          Place where);
+          JobPlacement where);
 
   /// Throws if the job cannot start: a Failure with status 126 or 127 if its program is to blame.
   void start(const Environment& inherited, const EndHandler& on_end);
@@ -36,13 +36,13 @@ class Attempt {
   [[nodiscard]] Clock::duration elapsed() const { return Clock::now() - start_; }
 
   QueuedJob job;
-  Place place;
+  JobPlacement place;
 
  private:
   [[nodiscard]] std::vector<Descendant> processes() const;
   void signal(int number) const;
   void time_out();
-  void on_exit(Ending ending, const EndHandler& on_end);
+  void on_exit(WaitResult ended, const EndHandler& on_end);
 
   Supervisor& supervisor_;
   const QueueOptions& options_;
@@ -51,7 +51,7 @@ class Attempt {
   bool timed_out_ = false;
   bool stopped_ = false;
   Timer timer_;
-  StragglerWatch stragglers_;
+  LeftoverWatch leftovers_;
 };
 
 }  // namespace rankbind

@@ -2,11 +2,11 @@
 
 namespace rankbind {
 
-Backlog::Backlog(JobLines& lines, std::optional<std::string> command_template, Ledger* ledger,
-                 std::function<void()> on_skip)
+Backlog::Backlog(JobLines& lines, std::optional<std::string> command_template,
+                 CompletedJobs* completed, std::function<void()> on_skip)
     : lines_(lines),
       template_(std::move(command_template)),
-      ledger_(ledger),
+      completed_(completed),
       on_skip_(std::move(on_skip)) {}
 
 bool Backlog::has_job() {
@@ -16,13 +16,13 @@ bool Backlog::has_job() {
     QueuedJob job{{template_, std::move(*line)}, {++jobs_read_}};
     JobRecord& record = job.record;
     record.command = job.command.text();
-    if (ledger_ != nullptr) {
-      record.occurrence = ledger_->count(record.command);
-      if (ledger_->succeeded(record.command, record.occurrence)) {
+    if (completed_ != nullptr) {
+      record.occurrence = completed_->count(record.command);
+      if (completed_->succeeded(record.command, record.occurrence)) {
         on_skip_();
         continue;
       }
-      record.number = ledger_->assign_number(record.number, lines_.total().value_or(0));
+      record.number = completed_->assign_number(record.number, lines_.total().value_or(0));
     }
     waiting_.push_back(std::move(job));
   }

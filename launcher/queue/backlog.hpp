@@ -20,8 +20,8 @@ struct QueuedJob {
 /// The jobs that are still to run. It reads only one ahead, so a long file costs no memory.
 class Backlog {
  public:
-  /// `ledger` is null without a journal. `on_skip` hears of each job that succeeded before.
-  Backlog(JobLines& lines, std::optional<std::string> command_template, Ledger* ledger,
+  /// `completed` is null without a journal. `on_skip` hears of each job that succeeded before.
+  Backlog(JobLines& lines, std::optional<std::string> command_template, CompletedJobs* completed,
           std::function<void()> on_skip);
 
   /// False at the end, or if a stream has no whole line yet. Throws InputError for a bad line.
@@ -36,7 +36,7 @@ class Backlog {
  private:
   JobLines& lines_;
   std::optional<std::string> template_;
-  Ledger* ledger_;
+  CompletedJobs* completed_;
   std::function<void()> on_skip_;
   std::deque<QueuedJob> waiting_;
   std::int64_t jobs_read_ = 0;

@@ -11,7 +11,7 @@
 
 namespace rankbind {
 
-Seating::Seating(Topology topology, Request request, const SeatingOptions& options)
+JobPlacer::JobPlacer(Topology topology, Request request, const JobPlacerOptions& options)
     : request_(std::move(request)),
       options_(options),
       pool_(std::move(topology), request_.environment, request_.gpus),
@@ -21,7 +21,7 @@ Seating::Seating(Topology topology, Request request, const SeatingOptions& optio
     plan_cpu_shares();
   } else {
     check_gpus();
-    seats_ = options.jobs_per_gpu;
+    jobs_per_device_ = options.jobs_per_gpu;
     states_.resize(pool_.size());
     locks_ = pool_.open_locks();
     // Leave idle GPUs their cores, since a colleague may use them, unless that crowds our own jobs.
@@ -35,16 +35,16 @@ Seating::Seating(Topology topology, Request request, const SeatingOptions& optio
       plans_.clear();
     }
   }
-  for (DeviceState& state : states_) state.taken.resize(seats_);
-  // A GPU that has just finished a job reads as busy, and is no worse for it.
+  for (DeviceState& state : states_) state.taken.resize(jobs_per_device_);
+  // No GPU counts as overloaded, because one that has just finished a job still reads as busy.
   chooser_.emplace(SchedulerConfig{.strategy = options.strategy,
-                                   .max_queue_depth = seats_,
+                                   .max_queue_depth = jobs_per_device_,
                                    .overload_threshold = 1,
                                    .adaptive_warmup_tasks = 2 * devices()},
                    devices());
 }
 
-void Seating::check_gpus() const {
+void JobPlacer::check_gpus() const {
   if (request_.ranks) reject("-n counts jobs without GPUs; here, use --jobs-per-gpu or --gpus");
   if (gpus_per_job_ > pool_.size()) {
     reject("each job needs {}, but the queue has {}", count_of(gpus_per_job_, "GPU"), pool_.size());
@@ -59,7 +59,7 @@ void Seating::check_gpus() const {
   }
 }
 
-void Seating::plan_cpu_shares() {
+void JobPlacer::plan_cpu_shares() {
   if (options_.gpu_memory > 0 || !request_.gpus.empty()) {
     reject("--gpus and --gpu-memory are for jobs that have a GPU, and these have none");
   }
@@ -87,9 +87,10 @@ void Seating::plan_cpu_shares() {
   states_.resize(plans_.size());
 }
 
-const RankPlan& Seating::plan_for(const std::vector<int>& devices, int seat) {
-  if (const auto known = plans_.find({devices, seat}); known != plans_.end()) return known->second;
-  // The partitions of one GPU divide its cores, as its seats do.
+const RankPlan& JobPlacer::plan_for(const std::vector<int>& devices, int position) {
+  if (const auto known = plans_.find({devices, position}); known != plans_.end())
+    return known->second;
+  // The partitions of one GPU divide its cores, as the jobs that run on it at once do.
   const auto& all = pool_.devices();
   const auto parts_before = [&](int end, const Gpu* gpu) {
     return static_cast<int>(std::ranges::count(all.begin(), all.begin() + end, gpu, &Device::gpu));
@@ -99,31 +100,33 @@ const RankPlan& Seating::plan_for(const std::vector<int>& devices, int seat) {
 
   Request request = pool_.narrow(request_, devices);
   request.ranks = 1;
-  const Seat place{busy_gpus_, parts * seats_,
-                   parts_before(devices[0], all[devices[0]].gpu) * seats_ + seat};
-  return plans_[{devices, seat}] = Planner(pool_.topology(), request).one_rank(0, place);
+  const GpuOccupancy place{
+      busy_gpus_, parts * jobs_per_device_,
+      parts_before(devices[0], all[devices[0]].gpu) * jobs_per_device_ + position};
+  return plans_[{devices, position}] = Planner(pool_.topology(), request).one_rank(0, place);
 }
 
-std::vector<RankPlan> Seating::all_plans() {
+std::vector<RankPlan> JobPlacer::all_plans() {
   std::vector<RankPlan> all;
   for (int device = 0; device < devices(); ++device) {
-    for (int seat = 0; seat < seats_; ++seat) all.push_back(plan_for({device}, seat));
+    for (int position = 0; position < jobs_per_device_; ++position)
+      all.push_back(plan_for({device}, position));
   }
   return all;
 }
 
-std::vector<Candidate> Seating::candidates() {
+std::vector<Candidate> JobPlacer::candidates() {
   std::vector<Candidate> open;
   int healthy = 0;
   for (int device = 0; device < devices(); ++device) {
     DeviceState& state = states_[device];
-    if (state.jobs == seats_) {
+    if (state.jobs == jobs_per_device_) {
       ++healthy;
       continue;
     }
     const GpuStatus gpu = gpus_per_job_ > 0 ? pool_.sense(device) : GpuStatus{.slots = 1};
     if (gpu.failed() && !state.failed) {
-      news_.push_back(
+      new_faults_.push_back(
           fmt::format("{} gets no more jobs: {}", name_of(device), join(gpu.faults, ", ")));
     }
     state.failed = gpu.failed();
@@ -139,11 +142,12 @@ std::vector<Candidate> Seating::candidates() {
     Candidate& candidate = open.emplace_back(Candidate{device, state.jobs, gpu.slots});
     if (gpu.utilization) candidate.utilization = *gpu.utilization / 100.0;
   }
-  if (healthy < team_size()) throw Error("too few healthy GPUs are left for the remaining jobs");
+  if (healthy < devices_per_job())
+    throw Error("too few healthy GPUs are left for the remaining jobs");
   return open;
 }
 
-std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
+std::optional<JobPlacement> JobPlacer::lease(const std::vector<Candidate>& open) {
   // The strategy chooses among the least loaded GPUs that nobody else has, or is in line for.
   std::vector<Candidate> best = open;
   std::erase_if(best, [&](const Candidate& one) {
@@ -154,7 +158,7 @@ std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
   const int fewest = std::ranges::min(best, {}, &Candidate::pending).pending;
   std::erase_if(best, [&](const Candidate& one) { return one.pending > fewest; });
   const int first = chooser_->choose(best);
-  if (gpus_per_job_ == 0) return Place{{first}, 0};
+  if (gpus_per_job_ == 0) return JobPlacement{{first}, 0};
 
   std::vector<Candidate> order = open;
   const auto& gpus = pool_.devices();
@@ -163,12 +167,15 @@ std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
         one.device != first, one.pending,
         closeness(pool_.topology(), gpus[first].gpu->locality, gpus[one.device].gpu->locality));
   });
-  // A job has the same seat on each of its GPUs, which is what keeps jobs' cores apart.
-  for (int seat = 0; seat < seats_; ++seat) {
+  // A position stands for one part of a GPU's cores, and a plan has one position. So a job takes
+  // the
+  // same position on each of its GPUs.
+  for (int position = 0; position < jobs_per_device_; ++position) {
     std::vector<int> devices;
     std::vector<GpuLock*> locks;
     for (const Candidate& one : order) {
-      if (states_[one.device].taken[seat] || (gpus_per_job_ == 1 && states_[first].taken[seat])) {
+      if (states_[one.device].taken[position] ||
+          (gpus_per_job_ == 1 && states_[first].taken[position])) {
         continue;
       }
       devices.push_back(one.device);
@@ -182,47 +189,47 @@ std::optional<Place> Seating::lease(const std::vector<Candidate>& open) {
     }
     for (int& place : *chosen) place = devices[place];
     std::ranges::sort(*chosen);
-    return Place{std::move(*chosen), seat};
+    return JobPlacement{std::move(*chosen), position};
   }
   return std::nullopt;
 }
 
-std::optional<Place> Seating::take() {
+std::optional<JobPlacement> JobPlacer::take() {
   blocked_by_others_ = false;
   const auto open = candidates();
   auto place = open.empty() ? std::nullopt : lease(open);
-  if (place || open.empty()) leave_line();
+  if (place || open.empty()) stop_waiting();
   if (!place) return std::nullopt;
 
-  place->plan = &plan_for(place->devices, place->seat);
+  place->plan = &plan_for(place->devices, place->position);
   for (const int device : place->devices) {
     DeviceState& state = states_[device];
-    state.taken[place->seat] = true;
+    state.taken[place->position] = true;
     if (state.jobs++ == 0) state.busy_since = Clock::now();
   }
   return place;
 }
 
-void Seating::give_back(const Place& place, Clock::duration used) {
+void JobPlacer::give_back(const JobPlacement& place, Clock::duration used) {
   for (const int device : place.devices) {
     DeviceState& state = states_[device];
     chooser_->record(device, std::chrono::duration<double>(used).count());
-    state.taken[place.seat] = false;
+    state.taken[place.position] = false;
     if (--state.jobs > 0) continue;
     state.busy += Clock::now() - state.busy_since;
     if (!locks_.empty()) locks_[device].release();
   }
 }
 
-void Seating::leave_line() { std::ranges::for_each(locks_, &GpuLock::give_up_turn); }
+void JobPlacer::stop_waiting() { std::ranges::for_each(locks_, &GpuLock::give_up_turn); }
 
-std::string Seating::name_of(int device) const {
+std::string JobPlacer::name_of(int device) const {
   if (gpus_per_job_ > 0) return fmt::format("GPU {}", pool_.devices()[device].gpu->id);
   const CpuSet& cpus = plans_.at({{device}, 0}).cpus;
   return cpus.empty() ? fmt::format("Worker {}", device) : "CPUs " + cpus.str();
 }
 
-Clock::duration Seating::busy_time(int device) const {
+Clock::duration JobPlacer::busy_time(int device) const {
   const DeviceState& state = states_[device];
   return state.busy + (state.jobs > 0 ? Clock::now() - state.busy_since : Clock::duration{});
 }

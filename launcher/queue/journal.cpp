@@ -31,7 +31,7 @@ double unix_seconds(std::chrono::system_clock::time_point time) {
 
 }  // namespace
 
-bool Ledger::read_line(std::string_view line) {
+bool CompletedJobs::read_line(std::string_view line) {
   if (trim(line).empty()) return true;
   Json record;
   try {
@@ -57,29 +57,29 @@ bool Ledger::read_line(std::string_view line) {
   return true;
 }
 
-void Ledger::take_number(std::int64_t number) {
+void CompletedJobs::take_number(std::int64_t number) {
   if (number < 1 || number > std::int64_t{1} << 28) return;
   if (number >= std::ssize(taken_numbers_)) taken_numbers_.resize(number + 1);
   taken_numbers_[number] = true;
 }
 
-std::int64_t Ledger::assign_number(std::int64_t place, std::int64_t total) {
+std::int64_t CompletedJobs::assign_number(std::int64_t place, std::int64_t total) {
   if (place >= std::ssize(taken_numbers_) || !taken_numbers_[place]) return place;
   const std::int64_t fresh = std::max<std::int64_t>(std::ssize(taken_numbers_), total + 1);
   take_number(fresh);
   return fresh;
 }
 
-std::uint32_t Ledger::count(std::string_view command) {
+std::uint32_t CompletedJobs::count(std::string_view command) {
   return ++entries_[key_of(command, 1)].lines;
 }
 
-bool Ledger::succeeded(std::string_view command, std::uint32_t occurrence) const {
+bool CompletedJobs::succeeded(std::string_view command, std::uint32_t occurrence) const {
   const auto found = entries_.find(key_of(command, occurrence));
   return found != entries_.end() && found->second.succeeded;
 }
 
-Journal::Journal(std::string path, bool resume, Ledger& ledger)
+Journal::Journal(std::string path, bool resume, CompletedJobs& completed)
     : path_(std::move(path)),
       file_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   try {
@@ -89,7 +89,7 @@ Journal::Journal(std::string path, bool resume, Ledger& ledger)
     if (S_ISREG(status.st_mode) && lseek(file_.get(), 0, SEEK_END) > 0) {
       if (!resume) reject("it exists; continue with --resume, or remove it to run every job again");
       is_new_ = false;
-      replay(ledger);
+      replay(completed);
     }
   } catch (const InputError& error) {
     reject("cannot use journal {}: {}", quote(path_), error.what());
@@ -109,7 +109,7 @@ void Journal::lock(bool wait) {
   }
 }
 
-void Journal::replay(Ledger& ledger) {
+void Journal::replay(CompletedJobs& completed) {
   std::string unread;
   bool first = true;
   const auto take = [&](std::string_view line) {
@@ -119,7 +119,7 @@ void Journal::replay(Ledger& ledger) {
         (line.empty() || !signature.starts_with(line))) {
       reject("it is not a journal of rankbind's");
     }
-    damaged_lines_ += ledger.read_line(line) ? 0 : 1;
+    damaged_lines_ += completed.read_line(line) ? 0 : 1;
   };
   std::array<char, 65536> buffer;
   for (off_t offset = 0;;) {

@@ -12,7 +12,7 @@ namespace rankbind {
 
 /// Which jobs have succeeded, in a few dozen bytes each. A job is known by its command and by which
 /// of the equal commands it is, so lines may be added and moved between runs.
-class Ledger {
+class CompletedJobs {
  public:
   /// Takes in one line of a journal. Returns false if it is damaged. Throws InputError if it is of
   /// a newer version.
@@ -56,8 +56,8 @@ struct JobRecord {
 /// The append-only record of a queue, which no other queue may use meanwhile.
 class Journal {
  public:
-  /// With `resume`, reads an existing journal into `ledger`; without, refuses one.
-  Journal(std::string path, bool resume, Ledger& ledger);
+  /// With `resume`, reads an existing journal into `completed`; without, refuses one.
+  Journal(std::string path, bool resume, CompletedJobs& completed);
 
   /// Throws SystemError if it cannot write.
   void append(const JobRecord& record);
@@ -69,7 +69,7 @@ class Journal {
 
  private:
   void lock(bool wait);
-  void replay(Ledger& ledger);
+  void replay(CompletedJobs& completed);
   void write_line(const std::string& line);
 
   std::string path_;

@@ -29,8 +29,8 @@ std::string_view clip(std::string_view text, std::size_t width) {
 
 }  // namespace
 
-Progress::Progress(const Seating& seating, std::optional<std::int64_t> total)
-    : seating_(seating), total_(total), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(const JobPlacer& placer, std::optional<std::int64_t> total)
+    : placer_(placer), total_(total), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Progress::finished(const JobRecord& record, Clock::duration took) {
   work_ += took;
@@ -50,7 +50,7 @@ std::string Progress::time_left(const std::vector<Running>& running) const {
   auto work = mean * std::max<std::int64_t>(*total_ - ran - skipped_, 0);
   for (const Running& job : running) work -= std::min(job.so_far, mean);
   return fmt::format("about {} left",
-                     clock_time(std::max(work, Clock::duration{}) / seating_.jobs_at_once()));
+                     clock_time(std::max(work, Clock::duration{}) / placer_.jobs_at_once()));
 }
 
 void Progress::draw(const std::vector<Running>& running) {
@@ -60,16 +60,16 @@ void Progress::draw(const std::vector<Running>& running) {
   }
   std::vector<std::string> lines{fmt::format(
       "{}{}; {}", counts(), total_ ? fmt::format(", of {}", *total_) : "", time_left(running))};
-  for (int device = 0; device < seating_.devices(); ++device) {
+  for (int device = 0; device < placer_.devices(); ++device) {
     const auto before = lines.size();
     for (const Running& job : running) {
       if (!contains(job.place->devices, device)) continue;
-      lines.push_back(fmt::format("  {}  {}  job {}: {}", seating_.name_of(device),
+      lines.push_back(fmt::format("  {}  {}  job {}: {}", placer_.name_of(device),
                                   clock_time(job.so_far), job.record->number,
                                   printable(clip(job.record->command, size.ws_col))));
     }
     if (lines.size() == before) {
-      lines.push_back(fmt::format("  {}  idle", seating_.name_of(device)));
+      lines.push_back(fmt::format("  {}  idle", placer_.name_of(device)));
     }
   }
   lines.resize(std::min<std::size_t>(lines.size(), size.ws_row - 1));
@@ -99,9 +99,9 @@ void Progress::close(bool complete) {
                     : total_ ? fmt::format(", {} not finished", left)
                              : ", stopped early";
   std::string text = fmt::format("{}{}, in {}\n", counts(), rest, clock_time(elapsed));
-  for (int device = 0; device < seating_.devices(); ++device) {
-    text += fmt::format("  {} was busy {}% of the time\n", seating_.name_of(device),
-                        100 * seating_.busy_time(device) / std::max(elapsed, Clock::duration(1)));
+  for (int device = 0; device < placer_.devices(); ++device) {
+    text += fmt::format("  {} was busy {}% of the time\n", placer_.name_of(device),
+                        100 * placer_.busy_time(device) / std::max(elapsed, Clock::duration(1)));
   }
   for (const JobRecord& job : failures_) {
     text += fmt::format("Job {} {}: {}\n  log: {}\n", job.number, printable(job.failure),

@@ -13,7 +13,7 @@ namespace rankbind {
 /// Counts how a queue goes, shows it on a terminal, and sums it up.
 class Progress {
  public:
-  Progress(const Seating& seating, std::optional<std::int64_t> total);
+  Progress(const JobPlacer& placer, std::optional<std::int64_t> total);
 
   void skipped() { ++skipped_; }
   /// The job will not be tried again.
@@ -22,7 +22,7 @@ class Progress {
 
   struct Running {
     const JobRecord* record;
-    const Place* place;
+    const JobPlacement* place;
     Clock::duration so_far;
   };
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
@@ -38,7 +38,7 @@ class Progress {
   [[nodiscard]] std::string time_left(const std::vector<Running>& running) const;
   void erase();
 
-  const Seating& seating_;
+  const JobPlacer& placer_;
   std::optional<std::int64_t> total_;
   bool on_terminal_;
   Clock::time_point start_ = Clock::now();

@@ -24,13 +24,13 @@ class QueueRun {
   QueueRun(const QueueOptions& options, JobLines& lines, Guard guard)
       : options_(options),
         lines_(lines),
-        seating_(options.placement.discover().topology, options.placement.request, options.seating),
+        placer_(options.placement.discover().topology, options.placement.request, options.placer),
         supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
-        progress_(seating_, lines.total()),
+        progress_(placer_, lines.total()),
         environment_(options.placement.environment_for_programs()),
-        backlog_(lines, options.command_template, options.use_journal ? &ledger_ : nullptr,
+        backlog_(lines, options.command_template, options.use_journal ? &completed_ : nullptr,
                  [this] { progress_.skipped(); }) {
-    check_seats();
+    check_plans();
     open_records();
     forget_outer_servers(environment_);
     environment_[std::string(launcher_pid_variable)] = std::to_string(getpid());
@@ -55,10 +55,10 @@ class QueueRun {
  private:
   using Handle = std::list<Attempt>::iterator;
 
-  void check_seats() {
-    const auto plans = seating_.all_plans();
+  void check_plans() {
+    const auto plans = placer_.all_plans();
     Words warnings;
-    const Topology& topology = seating_.topology();
+    const Topology& topology = placer_.topology();
     const auto fault = visible_gpus(topology, options_.placement.request.environment).fault;
     if (!fault.empty()) warnings.push_back(fault);
     for (const RankPlan& plan : plans) {
@@ -68,7 +68,7 @@ class QueueRun {
   }
 
   void open_records() {
-    if (options_.use_journal) journal_.emplace(options_.journal, options_.resume, ledger_);
+    if (options_.use_journal) journal_.emplace(options_.journal, options_.resume, completed_);
     if (options_.resume && journal_->is_new()) {
       warn({fmt::format("there was no journal {} to resume from, so every job runs",
                         quote(options_.journal))});
@@ -102,17 +102,17 @@ class QueueRun {
 
   void start_jobs() {
     while (!draining() && have_job()) {
-      auto place = seating_.take();
-      for (const auto& item : seating_.news()) progress_.say(item);
+      auto place = placer_.take();
+      for (const auto& item : placer_.new_faults()) progress_.say(item);
       if (!place) {
-        if (seating_.blocked_by_others()) wait_for_others();
+        if (placer_.blocked_by_others()) wait_for_others();
         return;
       }
       start(running_.emplace(running_.end(), loop_, supervisor_, options_, backlog_.take(),
                              std::move(*place)));
     }
     if (draining()) loop_.forget(lines_.descriptor());
-    seating_.leave_line();
+    placer_.stop_waiting();
   }
 
   // Nothing tells us when a lease ends or memory is freed.
@@ -170,7 +170,7 @@ class QueueRun {
   }
 
   void retire(Handle attempt) {
-    seating_.give_back(attempt->place, attempt->elapsed());
+    placer_.give_back(attempt->place, attempt->elapsed());
     running_.erase(attempt);
   }
 
@@ -201,12 +201,12 @@ class QueueRun {
 
   const QueueOptions& options_;
   JobLines& lines_;
-  Seating seating_;
+  JobPlacer placer_;
   EventLoop loop_;
   Supervisor supervisor_;
   Progress progress_;
   Environment environment_;
-  Ledger ledger_;
+  CompletedJobs completed_;
   std::optional<Journal> journal_;
   Backlog backlog_;
   std::list<Attempt> running_;

@@ -14,7 +14,7 @@ struct QueueOptions {
   std::string file;
   std::optional<std::string> command_template;
   Placement placement;
-  SeatingOptions seating;
+  JobPlacerOptions placer;
   int retries = 0;
   std::optional<std::chrono::milliseconds> timeout;
   std::chrono::milliseconds grace = std::chrono::seconds(5);

@@ -42,17 +42,17 @@ std::vector<NodeGroup> group_nodes(std::vector<Record>& records) {
   return groups;
 }
 
-std::vector<Complaint> gather_complaints(const Audit& audit) {
-  std::vector<Complaint> complaints;
-  for (const Finding& finding : audit.findings) complaints.push_back({finding});
+std::vector<SharedFinding> group_findings(const Audit& audit) {
+  std::vector<SharedFinding> findings;
+  for (const Finding& finding : audit.findings) findings.push_back({finding});
   std::map<Words, std::size_t> place_of;
   const auto add = [&](const Record& record, const Finding& finding,
                        const std::string& difference) {
     Words key{std::string(name_of(finding.severity)), finding.kind, finding.cause, finding.fix,
               difference};
-    const auto [entry, is_new] = place_of.try_emplace(std::move(key), complaints.size());
-    if (is_new) complaints.push_back({finding, difference});
-    complaints[entry->second].records.push_back(&record);
+    const auto [entry, is_new] = place_of.try_emplace(std::move(key), findings.size());
+    if (is_new) findings.push_back({finding, difference});
+    findings[entry->second].records.push_back(&record);
   };
   for (const Record& record : audit.records) {
     for (const auto& [resource, check] : record.checks()) {
@@ -65,20 +65,20 @@ std::vector<Complaint> gather_complaints(const Audit& audit) {
     }
     for (const Finding& finding : record.findings) add(record, finding, "");
   }
-  std::ranges::stable_sort(complaints, std::greater{},
-                           [](const Complaint& one) { return one.finding.severity; });
-  return complaints;
+  std::ranges::stable_sort(findings, std::greater{},
+                           [](const SharedFinding& one) { return one.finding.severity; });
+  return findings;
 }
 
 }  // namespace
 
-Summary summarise(Audit& audit) { return {group_nodes(audit.records), gather_complaints(audit)}; }
+Summary summarise(Audit& audit) { return {group_nodes(audit.records), group_findings(audit)}; }
 
 Words binding_cells(const Record& record) {
   const Report& report = record.report;
   Words gpus;
   // A MIG instance's UUID would make every node an odd one.
-  for (const auto& gpu : record.footprint.gpus) gpus.push_back(gpu.substr(0, gpu.find("/MIG")));
+  for (const auto& gpu : record.uses.gpus) gpus.push_back(gpu.substr(0, gpu.find("/MIG")));
   if (gpus.empty()) {
     const bool assumed = report.gpu.status == Status::skipped && !report.gpu.expected.empty();
     gpus = {assumed ? report.gpu.expected + " (assumed)" : report.gpu.actual};
@@ -101,7 +101,7 @@ std::string summary_json(const Summary& summary, const Audit& audit) {
                       {"ok", std::ranges::all_of(sample, &Record::ok)}});
   }
   Json& findings = document["findings"] = Json::array();
-  for (const auto& [finding, difference, records] : summary.complaints) {
+  for (const auto& [finding, difference, records] : summary.findings) {
     std::vector<int> ranks;
     std::set<std::string_view> hosts;
     for (const Record* record : records) {

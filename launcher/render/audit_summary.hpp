@@ -18,7 +18,7 @@ struct NodeGroup {
 };
 
 /// One finding or failed check, and everyone who has it.
-struct Complaint {
+struct SharedFinding {
   Finding finding;
   /// "expected ..., actual ...", for a check.
   std::string difference;
@@ -29,7 +29,7 @@ struct Summary {
   /// The largest first. The others are the odd ones out.
   std::vector<NodeGroup> groups;
   /// Failures first.
-  std::vector<Complaint> complaints;
+  std::vector<SharedFinding> findings;
 };
 
 Summary summarise(Audit& audit);

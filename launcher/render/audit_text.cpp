@@ -67,7 +67,7 @@ std::string groups_text(const std::vector<NodeGroup>& groups) {
 }
 
 /// " (ranks 0-3 on n1)".
-std::string culprits(const std::vector<const Record*>& records, bool with_hosts) {
+std::string affected_ranks(const std::vector<const Record*>& records, bool with_hosts) {
   if (records.empty()) return "";
   std::vector<int> numbers;
   std::set<std::string> hosts;
@@ -118,9 +118,9 @@ std::string summary_text(const Summary& summary, const Audit& audit) {
   std::size_t nodes = 0;
   for (const NodeGroup& group : summary.groups) nodes += group.hosts.size();
   std::string text = groups_text(summary.groups);
-  for (const auto& [finding, difference, records] : summary.complaints) {
+  for (const auto& [finding, difference, records] : summary.findings) {
     text += fmt::format("{} {}{}{}\n{}{}\n", label_of(finding.severity), printable(finding.kind),
-                        culprits(records, nodes > 1),
+                        affected_ranks(records, nodes > 1),
                         difference.empty() ? "" : ": " + printable(difference),
                         advice_line("cause", finding.cause), advice_line("fix", finding.fix));
   }

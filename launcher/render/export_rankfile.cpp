@@ -11,7 +11,7 @@ Exported export_rankfile(const Topology& topology, const Plan& plan, const std::
   if (first.cpus.empty()) reject("a rankfile binds only CPUs, and --bind-to leaves them out");
 
   // Open MPI counts the cores that the cpuset allows, in hwloc's order.
-  const auto cores = CpuLayout(topology).units(topology.allowed_cpus, Grain::core);
+  const auto cores = CpuLayout(topology).units(topology.allowed_cpus, Granularity::core);
   Exported file;
   bool parts_of_cores = false;
   for (const RankPlan& rank : plan.ranks) {

@@ -121,18 +121,18 @@ Picture compose(const Topology& topology, const Plan& plan) {
   auto devices = list_devices(topology, plan);
   for (const CpuSet& socket : topology.sockets) {
     Panel panel{fmt::format("socket {}", picture.panels.size())};
-    CpuSet homeless = socket;
+    CpuSet without_node = socket;
     for (const NumaNode& node : topology.numa_nodes) {
-      const CpuSet cpus = node.cpus & homeless;
+      const CpuSet cpus = node.cpus & without_node;
       if (cpus.empty()) continue;
       panel.domains.push_back(
           {node_title(node, cpus), list_cores(topology, plan, cpus), take_branches(devices, cpus)});
-      homeless -= cpus;
+      without_node -= cpus;
     }
-    if (!homeless.empty()) {
-      panel.domains.push_back({"No NUMA node, CPUs " + homeless.str(),
-                               list_cores(topology, plan, homeless),
-                               take_branches(devices, homeless)});
+    if (!without_node.empty()) {
+      panel.domains.push_back({"No NUMA node, CPUs " + without_node.str(),
+                               list_cores(topology, plan, without_node),
+                               take_branches(devices, without_node)});
     }
     if (auto branches = take_branches(devices, socket); !branches.empty()) {
       panel.domains.push_back({"Near the whole socket", {}, std::move(branches)});

@@ -16,7 +16,7 @@ struct Core {
   /// Whether it is outside the job's pool, or the cpuset.
   bool forbidden = false;
   /// Whether it is the first of another L3 cache.
-  bool after_seam = false;
+  bool starts_l3 = false;
 };
 
 struct Device {

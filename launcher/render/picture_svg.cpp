@@ -53,7 +53,7 @@ std::string_view fill_for(const IdSet& ranks) {
 
 Chip chip_of(const Core& core, int width) {
   const std::string text = core.ranks.size() > 1 ? "*" : core.forbidden ? "x" : core.ranks.str();
-  return {text, width, fill_for(core.ranks), 3, core.after_seam ? 2 * gap : 0};
+  return {text, width, fill_for(core.ranks), 3, core.starts_l3 ? 2 * gap : 0};
 }
 
 Chip chip_of(const Device& device, int room) {
@@ -125,7 +125,7 @@ std::string svg_legend(const Picture& picture) {
     text += " *: shared.";
   }
   if (picture.any_core([](const Core& core) { return core.forbidden; })) text += " x: not ours.";
-  if (picture.any_core([](const Core& core) { return core.after_seam; })) text += " Gap: next L3.";
+  if (picture.any_core([](const Core& core) { return core.starts_l3; })) text += " Gap: next L3.";
   return text;
 }
 

@@ -14,6 +14,7 @@ struct Token {
   IdSet ranks;
 };
 
+/// A framed block of text of a fixed width.
 class Canvas {
  public:
   Canvas(int width, bool coloured) : inner_(width - 4), coloured_(coloured) {}
@@ -65,7 +66,7 @@ void draw_domain(Canvas& canvas, const Domain& domain, int core_width) {
   canvas.flow("", {{domain.title}});
   std::vector<Token> cores;
   for (const Core& core : domain.cores) {
-    if (core.after_seam) cores.push_back({"/"});
+    if (core.starts_l3) cores.push_back({"/"});
     cores.push_back({fmt::format("{:>{}}", mark_of(core), core_width), core.ranks});
   }
   if (!cores.empty()) canvas.flow("  cores  ", cores);
@@ -88,7 +89,7 @@ std::string text_legend(const Picture& picture) {
   if (picture.ranks > 0) explain(".", "idle");
   explain("*", "shared");
   explain("x", "not ours");
-  if (picture.any_core([](const Core& core) { return core.after_seam; })) {
+  if (picture.any_core([](const Core& core) { return core.starts_l3; })) {
     parts.emplace_back("/ next L3");
   }
   return "  " + join(parts, "   ") + '\n';

@@ -54,9 +54,9 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
   auto [result, leases] = place_ranks(machine.topology, options, task);
   if (options.dry_run) print(plan_text(result));
 
-  Job job = make_job(options, std::move(result.ranks), task);
-  if (options.mpi == MpiMode::none && job.ranks.size() > 1 &&
-      linked_mpi(job.program.arguments, job.program.environment) != MpiFamily::unknown) {
+  LocalRanks local = prepare_ranks(options, std::move(result.ranks), task);
+  if (options.mpi == MpiMode::none && local.ranks.size() > 1 &&
+      linked_mpi(local.program.arguments, local.program.environment) != MpiFamily::unknown) {
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");
   }
@@ -66,13 +66,13 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
         "unset; set PMI_SIZE",
         task->launcher));
   }
-  placement.enforce(result.warnings, job.ranks, true);
+  placement.enforce(result.warnings, local.ranks, true);
   if (options.dry_run) return 0;
 
-  forget_outer_servers(job.program.environment);
-  job.wire_up = choose_wire_up(options, task, job.ranks.size());
-  job.wire_up.tree = machine.tree;
-  return run_job(job);
+  forget_outer_servers(local.program.environment);
+  local.wire_up = choose_wire_up(options, task, local.ranks.size());
+  local.wire_up.tree = machine.tree;
+  return run_local_ranks(local);
 }
 
 }  // namespace rankbind

@@ -34,18 +34,18 @@ std::vector<const RankPlan*> starting_order(const std::vector<RankPlan>& ranks) 
 }
 
 /// Decides what each event means for a job.
-class JobRun {
+class RankSupervision {
  public:
-  JobRun(const Job& job, Guard guard)
-      : job_(job),
+  RankSupervision(const LocalRanks& local, Guard guard)
+      : local_(local),
         supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
-        output_(loop_, job.supervision.output, length(job.ranks),
+        output_(loop_, local.supervision.output, length(local.ranks),
                 [this](const std::string& what, int error) { on_write_error(what, error); }),
-        wire_up_(loop_, job.wire_up, job.ranks, supervisor_.scratch(),
+        wire_up_(loop_, local.wire_up, local.ranks, supervisor_.scratch(),
                  [this](const WireUp::Fault& fault) { on_fault(fault); }) {}
 
   int run() {
-    if (const auto timeout = job_.supervision.timeout) {
+    if (const auto timeout = local_.supervision.timeout) {
       timeout_.start(*timeout, [this, timeout] {
         end(exit_status::timed_out, fmt::format("the job timed out after {} s",
                                                 std::chrono::duration<double>(*timeout).count()));
@@ -55,24 +55,24 @@ class JobRun {
     while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
     timeout_.stop();
 
-    if (!supervisor_.empty()) outlast_stragglers();
+    if (!supervisor_.empty()) wait_for_leftovers();
 
-    if (const auto warning = wire_up_.closing_warning(job_.program); warning && !status_) {
+    if (const auto warning = wire_up_.closing_warning(local_.program); warning && !status_) {
       output_.say("warning: " + *warning);
     }
     output_.close();
     // Whoever set a time limit or sent a signal does not want to wait for a stalled reader.
     if (interruption_ != 0 || status_ == exit_status::timed_out) {
-      timeout_.start(job_.supervision.grace, [this] { impatient_ = true; });
+      timeout_.start(local_.supervision.grace, [this] { drop_output_ = true; });
     }
-    while (!output_.done() && !impatient_ && !supervisor_.abandoned()) loop_.turn();
+    while (!output_.done() && !drop_output_ && !supervisor_.abandoned()) loop_.turn();
     return status_.value_or(0);
   }
 
  private:
-  void outlast_stragglers() {
-    StragglerWatch stragglers(loop_);
-    stragglers.start(find_descendants, job_.supervision.grace, [this](bool any_left) {
+  void wait_for_leftovers() {
+    LeftoverWatch leftovers(loop_);
+    leftovers.start(find_descendants, local_.supervision.grace, [this](bool any_left) {
       if (ending_ || supervisor_.empty()) return;
       if (any_left) output_.say("ending processes that the ranks left running");
       end_processes({SIGTERM});
@@ -82,14 +82,14 @@ class JobRun {
 
   void start_ranks() {
     constexpr int batch = 16;
-    const auto order = starting_order(job_.ranks);
-    for (int next = 0; next < length(job_.ranks) && !ending_ && !supervisor_.abandoned();) {
+    const auto order = starting_order(local_.ranks);
+    for (int next = 0; next < length(local_.ranks) && !ending_ && !supervisor_.abandoned();) {
       try {
         // A rank inherits this thread's binding, and so has it from its first instruction.
         const SavedBinding ours;
         do {
           start_rank(*order[next]);
-        } while (++next < length(job_.ranks) && next % batch != 0);
+        } while (++next < length(local_.ranks) && next % batch != 0);
       } catch (const Failure& error) {
         end(error.status(), error.what());
       } catch (const std::exception& error) {
@@ -101,22 +101,23 @@ class JobRun {
   }
 
   void start_rank(const RankPlan& rank) {
-    Child child = job_.program;
+    Child child = local_.program;
     child.environment = environment_of(rank, std::move(child.environment));
     child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
     if (!has_input(rank)) child.descriptors.push_back({supervisor_.no_input(), STDIN_FILENO});
     const auto output_ends = output_.connect(child, rank.rank);
     const Fd wire_end = wire_up_.connect(child, index_of(rank));
     bind_thread(rank);
-    supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](Ending ending) {
-      if (!at_terminal(rank) || ending.status() == 0) return on_exit(rank, ending);
-      // If Ctrl-C ended it, the guard's word of that is still on its way.
-      late_exit_.start(20ms, [this, &rank, ending] { on_exit(rank, ending); });
+    supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](WaitResult ended) {
+      if (!at_terminal(rank) || ended.status() == 0) return on_exit(rank, ended);
+      // The terminal sends Ctrl-C to this rank directly, and to us through the guard. Wait for the
+      // guard's message, so that an interrupted rank is not reported as a failed one.
+      late_exit_.start(20ms, [this, &rank, ended] { on_exit(rank, ended); });
     });
   }
 
   [[nodiscard]] int index_of(const RankPlan& rank) const {
-    return static_cast<int>(&rank - job_.ranks.data());
+    return static_cast<int>(&rank - local_.ranks.data());
   }
 
   [[nodiscard]] bool has_input(const RankPlan& rank) const { return index_of(rank) == 0; }
@@ -130,30 +131,30 @@ class JobRun {
                        rank.gpus.empty() ? "no GPU" : "GPU " + gpu_ids(rank));
   }
 
-  void on_exit(const RankPlan& rank, Ending ending) {
+  void on_exit(const RankPlan& rank, WaitResult ended) {
     wire_up_.catch_up(index_of(rank));
-    if (ending.status() != 0) on_failure(rank, ending);
-    wire_up_.rank_ended(index_of(rank), ending.status());
+    if (ended.status() != 0) on_failure(rank, ended);
+    wire_up_.rank_ended(index_of(rank), ended.status());
   }
 
-  void on_failure(const RankPlan& rank, Ending ending) {
-    const int status = ending.status();
+  void on_failure(const RankPlan& rank, WaitResult ended) {
+    const int status = ended.status();
     if (ending_) {
-      // After a signal from the user, the status is still the program's own, if it had a say.
+      // After a signal from the user, the status is the program's own, unless we had to kill it.
       const bool killed = supervisor_.killing() && interruption_ != 0;
       if (!status_) status_ = killed ? exit_status::of_signal(interruption_) : status;
       return;
     }
-    const bool explained = job_.explains_itself && WIFEXITED(ending.wait_status);
-    const bool cut_off = status == exit_status::of_signal(SIGPIPE) && job_.ranks.size() == 1;
-    const auto message = explained || cut_off ? "" : name_of(rank) + " " + ending.describe();
-    if (!job_.supervision.keep_going) return end(status, message);
+    const bool explained = local_.explains_itself && WIFEXITED(ended.wait_status);
+    const bool cut_off = status == exit_status::of_signal(SIGPIPE) && local_.ranks.size() == 1;
+    const auto message = explained || cut_off ? "" : name_of(rank) + " " + ended.describe();
+    if (!local_.supervision.keep_going) return end(status, message);
     if (!status_) status_ = status;
     if (!message.empty()) output_.say(message);
   }
 
   void on_fault(const WireUp::Fault& fault) {
-    if (!ending_) end(fault.status, name_of(job_.ranks[fault.rank]) + " " + fault.what);
+    if (!ending_) end(fault.status, name_of(local_.ranks[fault.rank]) + " " + fault.what);
   }
 
   void on_signal(RelayedSignal signal) {
@@ -161,7 +162,7 @@ class JobRun {
       return supervisor_.signal_children(signal.number);
     }
     if (supervisor_.empty() && !output_.done()) {
-      impatient_ = true;  // Only a slow reader keeps us, and the user will not wait.
+      drop_output_ = true;  // Only a slow reader keeps us, and the user will not wait.
       if (!status_) status_ = exit_status::of_signal(signal.number);
     }
     if (std::exchange(interruption_, signal.number) == SIGINT && signal.number == SIGINT) {
@@ -185,10 +186,10 @@ class JobRun {
 
   void end_processes(RelayedSignal signal) {
     ending_ = true;
-    supervisor_.end_all(signal, job_.supervision.grace);
+    supervisor_.end_all(signal, local_.supervision.grace);
   }
 
-  const Job& job_;
+  const LocalRanks& local_;
   EventLoop loop_;
   Supervisor supervisor_;
   RankOutput output_;
@@ -200,14 +201,14 @@ class JobRun {
   int interruption_ = 0;
   bool has_terminal_ = static_cast<bool>(Fd(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC)));
   bool ending_ = false;
-  bool impatient_ = false;
+  bool drop_output_ = false;
 };
 
 }  // namespace
 
-int run_job(const Job& job) {
-  return run_guarded(job.wire_up.pmix.offered,
-                     [&](Guard guard) { return JobRun(job, std::move(guard)).run(); });
+int run_local_ranks(const LocalRanks& local) {
+  return run_guarded(local.wire_up.pmix.offered,
+                     [&](Guard guard) { return RankSupervision(local, std::move(guard)).run(); });
 }
 
 }  // namespace rankbind

@@ -23,7 +23,7 @@ struct Supervision {
 };
 
 /// Ranks of one program on this node.
-struct Job {
+struct LocalRanks {
   /// What every rank has in common. Each adds its plan's variables.
   Child program;
   std::vector<RankPlan> ranks;
@@ -34,6 +34,6 @@ struct Job {
 };
 
 /// Runs the ranks to their end, leaves nothing behind, and returns the job's exit status.
-int run_job(const Job& job);
+int run_local_ranks(const LocalRanks& local);
 
 }  // namespace rankbind

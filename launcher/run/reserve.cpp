@@ -46,7 +46,8 @@ std::vector<int> wait_for_gpus(const GpuPool& pool, std::vector<GpuLock>& locks,
 }
 
 /// The other leased GPUs whose holders have some of the plan's CPUs, if they asked as we did.
-IdSet rivals_of(const Plan& ours, const Topology& topology, Request request, bool is_task) {
+IdSet gpus_with_overlapping_cpus(const Plan& ours, const Topology& topology, Request request,
+                                 bool is_task) {
   CpuSet cpus;
   IdSet gpus;
   for (const RankPlan& rank : ours.ranks) {
@@ -58,18 +59,20 @@ IdSet rivals_of(const Plan& ours, const Topology& topology, Request request, boo
   request.cores_per_rank.reset();
 
   const GpuPool node(topology, request.environment);
-  IdSet rivals;
+  IdSet overlapping;
   const auto statuses = node.statuses();
   for (int device = 0; device < node.size(); ++device) {
     const GpuStatus& gpu = statuses[device];
     if (!gpu.holder || gpus.contains(gpu.id)) continue;
-    // A launcher's affinity is its pool, unless it is another's pinned task.
+    // The holder plans within its own affinity, so it cannot overlap us if that does not. Among the
+    // tasks of another launcher this does not hold: they are pinned, and plan beyond their
+    // affinity.
     const CpuSet pool = kernel::affinity(gpu.holder->pid);
     if (!is_task && !pool.empty() && !pool.intersects(cpus)) continue;
     const Plan theirs = plan(topology, node.narrow(request, {device}));
-    if (theirs.ranks[0].cpus.intersects(cpus)) rivals.insert(gpu.id);
+    if (theirs.ranks[0].cpus.intersects(cpus)) overlapping.insert(gpu.id);
   }
-  return rivals;
+  return overlapping;
 }
 
 }  // namespace
@@ -79,8 +82,8 @@ Reservation reserve(const Topology& topology, Request request,
   const TaskPool cpus = task ? pool_of_task(topology, request.environment, *task, *request.pool)
                              : TaskPool{*request.pool};
   // per-gpu leaves the other GPUs their cores, but not those that a device cgroup hides.
-  const bool blind = cpus.own && usable_gpus(topology).size() < topology.gpus.size();
-  request.pool = blind && request.cores != CoreMode::shared ? *cpus.own : cpus.common;
+  const bool others_hidden = cpus.own && usable_gpus(topology).size() < topology.gpus.size();
+  request.pool = others_hidden && request.cores != CoreMode::shared ? *cpus.own : cpus.common;
   if (request.cores == CoreMode::split) request.cores = CoreMode::per_gpu;
   if (!request.ranks && request.gpus.empty()) request.ranks = 1;
   request.ranks = length(plan(topology, request).ranks);  // A bad request should not wait first.
@@ -92,11 +95,12 @@ Reservation reserve(const Topology& topology, Request request,
                                     task && !cpus.own ? task->tasks_here() : 1, dry_run);
   Plan ours = plan(topology, pool.narrow(request, chosen));
   const bool users_choice = request.cores == CoreMode::shared || request.cpus;
-  const IdSet rivals =
-      users_choice ? IdSet() : rivals_of(ours, topology, request, task.has_value());
-  if (!rivals.empty()) {
+  const IdSet overlapping =
+      users_choice ? IdSet()
+                   : gpus_with_overlapping_cpus(ours, topology, request, task.has_value());
+  if (!overlapping.empty()) {
     ours.warnings.push_back(fmt::format(
-        "the ranks may share CPUs with the holder of GPU {}, {}", rivals.str(),
+        "the ranks may share CPUs with the holder of GPU {}, {}", overlapping.str(),
         request.cores == CoreMode::per_gpu ? "as there are too few" : "under this --cores"));
   }
   return {std::move(ours), std::move(locks)};

@@ -10,21 +10,21 @@
 
 namespace rankbind {
 
-Job make_job(const RunOptions& options, std::vector<RankPlan> ranks,
-             const std::optional<Membership>& outer) {
-  Job job{{}, std::move(ranks), options.supervision, options.is_probe};
-  Child& program = job.program;
+LocalRanks prepare_ranks(const RunOptions& options, std::vector<RankPlan> ranks,
+                         const std::optional<Membership>& outer) {
+  LocalRanks local{{}, std::move(ranks), options.supervision, options.is_probe};
+  Child& program = local.program;
   program.environment = options.placement.environment_for_programs();
   program.path = find_program(options.command.front(), program.environment);
   program.arguments = options.command;
   if (options.torch) set_torch_master(program.environment, outer);
-  for (RankPlan& rank : job.ranks) {
+  for (RankPlan& rank : local.ranks) {
     if (options.torch) set_torch_ranks(rank);
     if (options.verbose) {
       say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));
     }
   }
-  return job;
+  return local;
 }
 
 int run(RunOptions options) {

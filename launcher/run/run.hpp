@@ -48,7 +48,7 @@ int launch(const RunOptions& options, const std::optional<Membership>& task);
 int wrap(const RunOptions& options, const Membership& member);
 
 /// What launching and wrapping share: finds the program, and completes the ranks' variables.
-Job make_job(const RunOptions& options, std::vector<RankPlan> ranks,
-             const std::optional<Membership>& outer);
+LocalRanks prepare_ranks(const RunOptions& options, std::vector<RankPlan> ranks,
+                         const std::optional<Membership>& outer);
 
 }  // namespace rankbind

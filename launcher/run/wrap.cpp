@@ -36,11 +36,11 @@ OwnShare find_share(const RunOptions& options, const Membership& member) {
   return {inherited_plan(placement.request.environment), {}};
 }
 
-void stop_the_other_mpi(Environment& environment, MpiMode served) {
+void forbid_the_other_mpi(Environment& environment, MpiMode served) {
   if (served == MpiMode::pmi) {
-    stop_open_mpi(environment, "this_is_Open_MPI_so_use_--mpi_pmix");
+    forbid_singleton_open_mpi(environment, "this_is_Open_MPI_so_use_--mpi_pmix");
   } else if (!environment.contains("PMI_FD")) {
-    stop_mpich(environment, "this_is_MPICH_so_use_--mpi_pmi");
+    forbid_singleton_mpich(environment, "this_is_MPICH_so_use_--mpi_pmi");
   }
 }
 
@@ -54,15 +54,15 @@ int wrap(const RunOptions& options, const Membership& member) {
   }
   const Placement& placement = options.placement;
   auto [share, warnings] = find_share(options, member);
-  Job job = make_job(options, {std::move(share)}, member);
-  const RankPlan& rank = job.ranks.front();
-  Environment& environment = job.program.environment;
+  LocalRanks local = prepare_ranks(options, {std::move(share)}, member);
+  const RankPlan& rank = local.ranks.front();
+  Environment& environment = local.program.environment;
 
   const bool speaks_for_node = member.local_rank == 0 || placement.strict;
   const bool has_peers = member.size.value_or(1) > 1;
   if (!speaks_for_node) {
     warnings.clear();
-  } else if (has_peers && would_run_alone(job.program)) {
+  } else if (has_peers && would_run_alone(local.program)) {
     warnings.push_back(fmt::format(
         "{} offers no server for the program's MPI, so each rank may be a job of size 1; use that "
         "MPI's own mpirun, or srun --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH)",
@@ -71,21 +71,21 @@ int wrap(const RunOptions& options, const Membership& member) {
   for (const auto& warning : rank.warnings) {
     warnings.push_back(fmt::format("rank {} on {}: {}", rank.rank, host_name(), warning));
   }
-  placement.enforce(warnings, job.ranks, speaks_for_node);
+  placement.enforce(warnings, local.ranks, speaks_for_node);
   if (options.dry_run) {
     print(fmt::format("rank {} on {}: {}\n", rank.rank, host_name(), rank_summary(rank)));
     return 0;
   }
-  if (options.wired_by && has_peers) stop_the_other_mpi(environment, *options.wired_by);
+  if (options.wired_by && has_peers) forbid_the_other_mpi(environment, *options.wired_by);
 
   // Tags, files and time limits need a process that stays.
-  if (job.supervision != Supervision{}) return run_job(job);
+  if (local.supervision != Supervision{}) return run_local_ranks(local);
 
   bind_thread(rank);
   environment = environment_of(rank, std::move(environment));
   environment[std::string(launcher_pid_variable)] =
-      std::to_string(member.starter ? member.starter->pid : 0);
-  exec(job.program);
+      std::to_string(member.launcher_process ? member.launcher_process->pid : 0);
+  exec(local.program);
 }
 
 }  // namespace rankbind

@@ -48,7 +48,7 @@ void clean_up(const std::string& scratch) {
 }
 
 /// Takes a blocked signal's default action.
-void submit_to(int number) {
+void take_default_action(int number) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, number);
@@ -68,7 +68,7 @@ Outcome relay_signals(pid_t supervisor, const Fd& relay) {
     outcome.ctrl_c |= signal.number == SIGINT && signal.from_terminal;
     write_all(relay.get(), {reinterpret_cast<const char*>(&signal), sizeof signal});
   };
-  const sigset_t signals = job_signals();
+  const sigset_t signals = supervised_signals();
   for (;;) {
     siginfo_t info{};
     const int number = sigwaitinfo(&signals, &info);
@@ -76,7 +76,7 @@ Outcome relay_signals(pid_t supervisor, const Fd& relay) {
       if (waitpid(supervisor, &outcome.wait_status, WNOHANG) == supervisor) return outcome;
     } else if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
       pass_on({SIGTSTP, info.si_code == SI_KERNEL});
-      submit_to(number);  // We stop here, unless no shell could continue us.
+      take_default_action(number);  // We stop here, unless no shell could continue us.
       pass_on({SIGCONT, false});
     } else if (number > 0 && number != SIGPIPE) {
       pass_on({number, info.si_code == SI_KERNEL && number != SIGHUP});
@@ -86,7 +86,7 @@ Outcome relay_signals(pid_t supervisor, const Fd& relay) {
 
 }  // namespace
 
-sigset_t job_signals() {
+sigset_t supervised_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number :
@@ -101,7 +101,7 @@ sigset_t job_signals() {
 }
 
 int run_guarded(bool needs_scratch, const std::function<int(Guard)>& supervise) {
-  const sigset_t signals = job_signals();
+  const sigset_t signals = supervised_signals();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   for (int number = 1; number < NSIG; ++number) {
     // A script's `&` leaves SIGINT ignored, and an ignored SIGCHLD would lose exit statuses.
@@ -127,7 +127,7 @@ int run_guarded(bool needs_scratch, const std::function<int(Guard)>& supervise) 
   // A shell stops its script or loop only if the command died of the Ctrl-C.
   const bool interrupted =
       WIFEXITED(status) && WEXITSTATUS(status) == exit_status::of_signal(SIGINT);
-  if (ctrl_c && interrupted && getsid(0) != getpid()) submit_to(SIGINT);
+  if (ctrl_c && interrupted && getsid(0) != getpid()) take_default_action(SIGINT);
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   clean_up(guard.scratch);
   throw Error(fmt::format("the supervising process died ({}), so the job was killed",

@@ -28,7 +28,7 @@ struct RelayedSignal {
 };
 
 /// The signals that concern a job. They are blocked in both processes.
-sigset_t job_signals();
+sigset_t supervised_signals();
 
 /// Runs `supervise` in a child, and returns its status.
 ///

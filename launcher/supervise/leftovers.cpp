@@ -7,7 +7,7 @@ namespace rankbind {
 
 using namespace std::chrono_literals;
 
-void StragglerWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done) {
+void LeftoverWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done) {
   find_ = std::move(find);
   on_done_ = std::move(on_done);
   last_active_ = Clock::now();
@@ -15,10 +15,10 @@ void StragglerWatch::start(Finder find, Clock::duration grace, std::function<voi
   tick_.start(1ms, [this] { look(); });
 }
 
-void StragglerWatch::look() {
+void LeftoverWatch::look() {
   auto left = find_();
   const auto now = Clock::now();
-  // One that is asleep whenever we look may still have run in between.
+  // A process that is asleep whenever we look may have run in between. Its schedstat shows that.
   std::string run_times;
   for (const Descendant& process : left) run_times += process_file(process.pid, "schedstat");
   if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||

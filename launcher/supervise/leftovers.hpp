@@ -11,9 +11,9 @@ namespace rankbind {
 
 /// Waits for the processes that a finished program left behind. A `tee` or `gzip` may still be at
 /// work, and gets up to the grace. A daemon, which lies idle, need not hold anything up.
-class StragglerWatch {
+class LeftoverWatch {
  public:
-  explicit StragglerWatch(EventLoop& loop) : tick_(loop) {}
+  explicit LeftoverWatch(EventLoop& loop) : tick_(loop) {}
 
   using Finder = std::function<std::vector<Descendant>()>;
 

@@ -45,7 +45,7 @@ struct LineMerger::Stream {
   /// What is held is to be shown even if its last line is unfinished.
   bool urgent = false;
   /// The unfinished line is not to be shown before its end comes.
-  bool patient = false;
+  bool holds_partial_line = false;
   bool queued = false;
   bool watched = false;
 };
@@ -100,8 +100,8 @@ void LineMerger::read(Stream& stream) {
   }
   const std::string_view data(buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0);
   // On a terminal, programs flush each line.
-  stream.patient = !to_terminal_ && is_cut_by_buffer(data);
-  if (stream.patient) {
+  stream.holds_partial_line = !to_terminal_ && is_cut_by_buffer(data);
+  if (stream.holds_partial_line) {
     stream.urgent = false;
     stream.timer.stop();
   }
@@ -110,7 +110,7 @@ void LineMerger::read(Stream& stream) {
 }
 
 bool LineMerger::may_write(const Stream& stream) const {
-  return !sink_.full() && (floor_ == nullptr || floor_ == &stream);
+  return !sink_.full() && (line_owner_ == nullptr || line_owner_ == &stream);
 }
 
 // Writes what it may of the stream's held and new data, and holds the rest.
@@ -118,7 +118,7 @@ void LineMerger::take(Stream& stream, std::string_view data) {
   if (!stream.held.empty()) data = stream.held.append(data);
   // One past the last newline, which is 0 if there is none.
   std::size_t ready = data.rfind('\n') + 1;
-  const bool continues_open_line = ready == 0 && floor_ == &stream;
+  const bool continues_open_line = ready == 0 && line_owner_ == &stream;
   if (!stream.source || data.size() - ready >= chunk || continues_open_line ||
       (stream.urgent && (ready == 0 || waiting_.empty()))) {
     ready = data.size();
@@ -133,7 +133,7 @@ void LineMerger::take(Stream& stream, std::string_view data) {
   if (!stream.source) {
     stream.timer.stop();
     if (stream.queued) return;
-    if (floor_ == &stream) floor_ = nullptr;
+    if (line_owner_ == &stream) line_owner_ = nullptr;
     if (writer_ == &stream) writer_ = nullptr;
     streams_.erase(stream.self);
   } else if (stream.queued && (stream.held.size() >= chunk || closing_)) {
@@ -142,7 +142,8 @@ void LineMerger::take(Stream& stream, std::string_view data) {
     stream.timer.stop();
   } else {
     watch(stream);
-    if (stream.held.empty() || stream.patient || stream.queued || stream.timer.running()) return;
+    if (stream.held.empty() || stream.holds_partial_line || stream.queued || stream.timer.running())
+      return;
     stream.timer.start(show_after, [this, &stream] {
       stream.urgent = true;
       take(stream, {});
@@ -158,12 +159,12 @@ void LineMerger::emit(Stream& stream, std::string_view text) {
   line_open_ = !text.ends_with('\n');
   stream.urgent = false;
   stream.timer.stop();
-  floor_active_ = Clock::now();
-  if (!continues || text.find('\n') != std::string_view::npos) waiting_since_ = floor_active_;
+  line_written_at_ = Clock::now();
+  if (!continues || text.find('\n') != std::string_view::npos) waiting_since_ = line_written_at_;
   // A progress bar redraws its whole line, so nobody need wait for it.
   const auto last_line = text.substr(text.rfind('\n') + 1);
   const bool redraws = last_line.size() < chunk && last_line.find('\r') != std::string_view::npos;
-  floor_ = line_open_ && !redraws ? &stream : nullptr;
+  line_owner_ = line_open_ && !redraws ? &stream : nullptr;
 
   if (stream.tag.empty()) return sink_.write(text);
   tagged_.clear();
@@ -178,14 +179,15 @@ void LineMerger::emit(Stream& stream, std::string_view text) {
 
 void LineMerger::wait(Stream& stream) {
   if (!std::exchange(stream.queued, true)) waiting_.push_back(&stream);
-  if (floor_ == nullptr || patience_.running()) return;
+  if (line_owner_ == nullptr || wait_limit_.running()) return;
   waiting_since_ = Clock::now();
-  patience_.start(show_after, [this] { lose_patience(); });
+  wait_limit_.start(show_after, [this] { check_wait_limit(); });
 }
 
 void LineMerger::serve_waiting() {
   while (!waiting_.empty() && !sink_.full()) {
-    const auto next = floor_ != nullptr ? std::ranges::find(waiting_, floor_) : waiting_.begin();
+    const auto next =
+        line_owner_ != nullptr ? std::ranges::find(waiting_, line_owner_) : waiting_.begin();
     if (next == waiting_.end()) return wait(*waiting_.front());
     Stream& stream = **next;
     waiting_.erase(next);
@@ -194,15 +196,15 @@ void LineMerger::serve_waiting() {
   }
 }
 
-void LineMerger::lose_patience() {
-  if (floor_ == nullptr || waiting_.empty()) return;
+void LineMerger::check_wait_limit() {
+  if (line_owner_ == nullptr || waiting_.empty()) return;
   const auto now = Clock::now();
-  // A slow reader is not the line's fault.
-  if (sink_.full() || floor_->queued) floor_active_ = waiting_since_ = now;
-  if (now - floor_active_ < longest_stillness && now - waiting_since_ < longest_wait) {
-    return patience_.start(show_after, [this] { lose_patience(); });
+  // Time that is spent waiting for a slow reader of our output does not count against the line.
+  if (sink_.full() || line_owner_->queued) line_written_at_ = waiting_since_ = now;
+  if (now - line_written_at_ < longest_stillness && now - waiting_since_ < longest_wait) {
+    return wait_limit_.start(show_after, [this] { check_wait_limit(); });
   }
-  floor_ = nullptr;
+  line_owner_ = nullptr;
   serve_waiting();
 }
 

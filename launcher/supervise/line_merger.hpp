@@ -13,7 +13,7 @@ namespace rankbind {
 /// Merges many streams into one of our own, line by line, in bounded memory.
 ///
 /// A line that stays unfinished, or is too long to hold, is shown as far as it goes. Its stream
-/// then has the floor, and the others wait for the line to end. They wait only so long, since the
+/// then owns the output line, and the others wait for it to end. They wait only so long, since the
 /// line may be a prompt or may depend on them: after that it is continued on a later line.
 class LineMerger {
  public:
@@ -41,7 +41,7 @@ class LineMerger {
   [[nodiscard]] bool may_write(const Stream& stream) const;
   void wait(Stream& stream);
   void serve_waiting();
-  void lose_patience();
+  void check_wait_limit();
 
   EventLoop& loop_;
   Sink sink_;
@@ -49,13 +49,13 @@ class LineMerger {
   std::list<Stream> streams_;
   std::deque<Stream*> waiting_;
   /// The stream whose unfinished line was the last thing written, if others must wait for it.
-  Stream* floor_ = nullptr;
+  Stream* line_owner_ = nullptr;
   /// The stream that wrote last, and whether it left a line open.
   const Stream* writer_ = nullptr;
   bool line_open_ = false;
-  Clock::time_point floor_active_;
+  Clock::time_point line_written_at_;
   Clock::time_point waiting_since_;
-  Timer patience_{loop_};
+  Timer wait_limit_{loop_};
   bool closing_ = false;
   std::string tagged_;
 };

@@ -18,9 +18,9 @@ namespace rankbind {
 namespace {
 
 /// The arguments of execve, made beforehand so that a new child need not allocate.
-class Image {
+class ExecArguments {
  public:
-  explicit Image(const Child& child)
+  explicit ExecArguments(const Child& child)
       : path_(child.path),
         entries_(environment_entries(child.environment)),
         arguments_(pointers(child.arguments)),
@@ -67,15 +67,17 @@ class Image {
 };
 
 /// Runs on the parent's memory, so it makes system calls and nothing else. Returns errno.
-int set_up_and_exec(const Child& child, const Image& image, const Origin& origin, pid_t parent) {
+int set_up_and_exec(const Child& child, const ExecArguments& image, const OriginalLimits& original,
+                    pid_t parent) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return ESRCH;
   if (setpgid(0, child.group) != 0) return errno;
   for (const auto& [ours, theirs] : child.descriptors) {
     if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;
   }
-  setrlimit(RLIMIT_NOFILE, &origin.descriptor_limit);
-  // Left on our CPUs, the parent would wait behind the program before it could start the next.
-  origin.cpus.give_to(parent);
+  setrlimit(RLIMIT_NOFILE, &original.descriptor_limit);
+  // The parent bound itself so that we would inherit the binding. Give it its own CPUs back, or it
+  // would queue behind this rank before it could start the next.
+  original.cpus.give_to(parent);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -86,13 +88,13 @@ int set_up_and_exec(const Child& child, const Image& image, const Origin& origin
 
 // vfork copies no page tables, and is safe beside other threads. posix_spawn would do, but it can
 // set neither a death signal nor a limit.
-pid_t spawn(const Child& child, const Origin& origin) {
-  const Image image(child);
+pid_t spawn(const Child& child, const OriginalLimits& original) {
+  const ExecArguments image(child);
   const pid_t parent = getpid();
   volatile int error = 0;
   const pid_t pid = vfork();
   if (pid == 0) {
-    error = set_up_and_exec(child, image, origin, parent);
+    error = set_up_and_exec(child, image, original, parent);
     _exit(exit_status::not_executable);
   }
   if (pid < 0) throw_errno("cannot start a process");
@@ -104,7 +106,7 @@ pid_t spawn(const Child& child, const Origin& origin) {
 }
 
 void exec(const Child& child) {
-  const Image image(child);
+  const ExecArguments image(child);
   image.fail(image.exec());
 }
 

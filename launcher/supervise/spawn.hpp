@@ -28,7 +28,7 @@ struct Child {
 };
 
 /// What this process had before it began to start others.
-struct Origin {
+struct OriginalLimits {
   rlimit descriptor_limit{};
   kernel::PreparedAffinity cpus{kernel::affinity()};
 };
@@ -36,7 +36,7 @@ struct Origin {
 /// Starts a child with this thread's binding, no signal blocked, and the original descriptor limit.
 /// This thread, which must be the main one, gets its original CPUs back. The child is killed if it
 /// dies. Throws if the child cannot start, with status 126 or 127 if exec fails.
-pid_t spawn(const Child& child, const Origin& origin);
+pid_t spawn(const Child& child, const OriginalLimits& original);
 
 /// Replaces this process. Only the path, arguments and environment apply.
 [[noreturn]] void exec(const Child& child);

@@ -15,13 +15,13 @@ namespace rankbind {
 
 using namespace std::chrono_literals;
 
-int Ending::status() const {
+int WaitResult::status() const {
   if (WIFSTOPPED(wait_status)) return exit_status::of_signal(WSTOPSIG(wait_status));
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
                                 : exit_status::of_signal(WTERMSIG(wait_status));
 }
 
-std::string Ending::describe() const {
+std::string WaitResult::describe() const {
   if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", status());
   if (WIFSTOPPED(wait_status)) return "tried to use the terminal, which it does not have";
   const int number = WTERMSIG(wait_status);
@@ -34,21 +34,21 @@ Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedS
     : loop_(loop), guard_(std::move(guard)), on_signal_(std::move(on_signal)) {
   no_input_.reset(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!no_input_) throw_errno("cannot open /dev/null");
-  const sigset_t signals = job_signals();
+  const sigset_t signals = supervised_signals();
   signals_.reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals_) throw_errno("cannot watch for signals");
   loop_.on_readable(signals_.get(), [this] { read_own_signals(); });
   loop_.on_readable(guard_.relay.get(), [this] { read_relay(); });
 
   // We hold a few descriptors for each child. The children get the usual limit back.
-  getrlimit(RLIMIT_NOFILE, &origin_.descriptor_limit);
-  const rlimit highest{origin_.descriptor_limit.rlim_max, origin_.descriptor_limit.rlim_max};
+  getrlimit(RLIMIT_NOFILE, &original_.descriptor_limit);
+  const rlimit highest{original_.descriptor_limit.rlim_max, original_.descriptor_limit.rlim_max};
   setrlimit(RLIMIT_NOFILE, &highest);
 }
 
 pid_t Supervisor::start(Child child, bool at_terminal, ExitHandler on_exit) {
   child.group = at_terminal ? guard_.group : 0;
-  const pid_t pid = spawn(child, origin_);
+  const pid_t pid = spawn(child, original_);
   children_[pid] = {std::move(on_exit), at_terminal};
   empty_ = false;
   return pid;
@@ -143,17 +143,17 @@ void Supervisor::on_stop(pid_t pid, int number) {
 
 void Supervisor::reap() {
   for (;;) {
-    Ending ending;
-    const pid_t pid = waitpid(-1, &ending.wait_status, WNOHANG | WUNTRACED);
+    WaitResult ended;
+    const pid_t pid = waitpid(-1, &ended.wait_status, WNOHANG | WUNTRACED);
     if (pid <= 0) {
       empty_ = pid < 0;
       return;
     }
-    if (WIFSTOPPED(ending.wait_status)) {
-      on_stop(pid, WSTOPSIG(ending.wait_status));
+    if (WIFSTOPPED(ended.wait_status)) {
+      on_stop(pid, WSTOPSIG(ended.wait_status));
     } else if (auto child = children_.extract(pid)) {
       const int wanted = child.mapped().wanted_terminal;
-      child.mapped().on_exit(wanted != 0 ? Ending{W_STOPCODE(wanted)} : ending);
+      child.mapped().on_exit(wanted != 0 ? WaitResult{W_STOPCODE(wanted)} : ended);
     }
   }
 }

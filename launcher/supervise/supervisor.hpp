@@ -12,7 +12,7 @@
 namespace rankbind {
 
 /// How a process ended.
-struct Ending {
+struct WaitResult {
   int wait_status = 0;
 
   /// As a shell gives it.
@@ -25,7 +25,7 @@ struct Ending {
 /// is its owner's business.
 class Supervisor {
  public:
-  using ExitHandler = std::function<void(Ending)>;
+  using ExitHandler = std::function<void(WaitResult)>;
 
   /// `on_signal` hears SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1 and SIGUSR2. Stopping and
   /// continuing are handled here.
@@ -74,7 +74,7 @@ class Supervisor {
   std::function<void(RelayedSignal)> on_signal_;
   Fd signals_;
   Fd no_input_;
-  Origin origin_;
+  OriginalLimits original_;
   std::unordered_map<pid_t, Tracked> children_;
   Timer kill_timer_{loop_};
   bool empty_ = true;

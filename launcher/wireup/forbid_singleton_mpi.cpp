@@ -11,12 +11,12 @@
 namespace rankbind {
 
 // It reports the component that it cannot find by name.
-void stop_open_mpi(Environment& environment, std::string_view advice) {
+void forbid_singleton_open_mpi(Environment& environment, std::string_view advice) {
   environment["OMPI_MCA_pml"] = fmt::format("rankbind_says_{}", advice);
 }
 
 // Once it has been greeted, it reports an answer that it does not understand.
-void stop_mpich(Environment& environment, std::string_view advice) {
+void forbid_singleton_mpich(Environment& environment, std::string_view advice) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) throw_errno("cannot make a socket");
   write_all(ends[0], fmt::format("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n"

@@ -9,10 +9,10 @@
 // have no blanks. They do not affect other programs.
 namespace rankbind {
 
-void stop_open_mpi(Environment& environment, std::string_view advice);
+void forbid_singleton_open_mpi(Environment& environment, std::string_view advice);
 
 /// Leaves two descriptors open for the program to inherit.
-void stop_mpich(Environment& environment, std::string_view advice);
+void forbid_singleton_mpich(Environment& environment, std::string_view advice);
 
 /// Removes the variables by which a rank finds an outer launcher's server, or takes its rank there.
 void forget_outer_servers(Environment& environment);

@@ -46,8 +46,8 @@ pmix_proc_t process_named(const std::string& job_name, int rank) {
   return process;
 }
 
-void register_job(const std::string& name, std::span<const RankPlan> ranks,
-                  const std::string& scratch) {
+void register_namespace(const std::string& name, std::span<const RankPlan> ranks,
+                        const std::string& scratch) {
   const auto& pmix = PmixLibrary::get();
   std::vector<std::string> numbers;
   numbers.reserve(ranks.size());

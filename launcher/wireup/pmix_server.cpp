@@ -106,7 +106,7 @@ PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const H
   events_ = std::move(events.read_end);
   event_pipe = std::move(events.write_end);
   start_server(tree, scratch);
-  register_job(job_name_, ranks, scratch);
+  register_namespace(job_name_, ranks, scratch);
   loop.on_readable(events_.get(), [this] { read(); });
 }
 

@@ -33,7 +33,7 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
 
 Fd WireUp::connect(Child& child, int rank) {
   if (pmix_) pmix_->connect(child.environment, rank);
-  if (!pmix_failure_.empty()) stop_open_mpi(child.environment, "use_--mpi_mpirun");
+  if (!pmix_failure_.empty()) forbid_singleton_open_mpi(child.environment, "use_--mpi_mpirun");
   return pmi_ ? pmi_->connect(child, rank) : Fd();
 }
 
@@ -46,7 +46,7 @@ void WireUp::on_event(const MpiEvent& event, const Service& service) {
       }
       stages_[event.rank] = Stage::in_mpi;
       any_joined_ = true;
-      return check_for_absentee();
+      return check_for_early_exit();
     case MpiEvent::Kind::finalize: stages_[event.rank] = Stage::finalized; return;
     case MpiEvent::Kind::abort:
       // An exit status has 8 bits, and 256 must not pass for success.
@@ -66,13 +66,14 @@ void WireUp::rank_ended(int rank, int status) {
   if (stages_[rank] == Stage::in_mpi) {
     on_fault_({rank, failure, "exited without calling MPI_Finalize"});
   }
-  if (stages_[rank] != Stage::outside || absentee_) return;
-  absentee_ = {rank, failure, "exited without calling MPI_Init, in which other ranks wait for it"};
-  check_for_absentee();
+  if (stages_[rank] != Stage::outside || exited_before_init_) return;
+  exited_before_init_ = {rank, failure,
+                         "exited without calling MPI_Init, in which other ranks wait for it"};
+  check_for_early_exit();
 }
 
-void WireUp::check_for_absentee() {
-  if (absentee_ && any_joined_) on_fault_(*absentee_);
+void WireUp::check_for_early_exit() {
+  if (exited_before_init_ && any_joined_) on_fault_(*exited_before_init_);
 }
 
 std::optional<std::string> WireUp::closing_warning(const Child& program) const {

@@ -54,7 +54,7 @@ class WireUp {
   enum class Stage { outside, in_mpi, finalized };
 
   void on_event(const MpiEvent& event, const Service& service);
-  void check_for_absentee();
+  void check_for_early_exit();
 
   const WireUpOptions& options_;
   std::function<void(const Fault&)> on_fault_;
@@ -63,7 +63,7 @@ class WireUp {
   std::vector<Stage> stages_;
   bool any_joined_ = false;
   /// A rank that ended without joining.
-  std::optional<Fault> absentee_;
+  std::optional<Fault> exited_before_init_;
   std::string pmix_failure_;
 };
 

@@ -85,14 +85,14 @@ void job_file(const std::string& text) {
 }
 
 void journal(const std::string& text) {
-  Ledger ledger;
-  for (const auto line : split(text, '\n')) ledger.read_line(line);
+  CompletedJobs completed;
+  for (const auto line : split(text, '\n')) completed.read_line(line);
 }
 
 void check_lines(const std::string& text) {
   Audit audit;
   add_lines(audit, text, "input");
-  call_the_roll(audit);
+  find_missing_ranks(audit);
   for (const auto& [host, neighbours] : by_host(audit.records)) compare_neighbours(neighbours);
 }
 

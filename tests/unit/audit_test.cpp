@@ -35,32 +35,32 @@ TEST(NumaMaps, CountsHugePagesAndLeavesFilesOut) {
 
 /// A process with a GPU mask, which is no launcher's rank.
 Process masked(pid_t pid, pid_t parent, int threads, std::optional<int> open_gpu = std::nullopt) {
-  Process process{{}, std::nullopt, Exterior{pid, parent}};
+  Process process{{}, std::nullopt, ThreadsAndPages{pid, parent}};
   process.seen.environment["CUDA_VISIBLE_DEVICES"] = "0,1";
-  process.exterior->threads.resize(threads);
-  process.exterior->computes = open_gpu.has_value();
-  if (open_gpu) process.exterior->gpu_files = {*open_gpu};
+  process.inspected->threads.resize(threads);
+  process.inspected->computes = open_gpu.has_value();
+  if (open_gpu) process.inspected->gpu_files = {*open_gpu};
   return process;
 }
 
-std::vector<pid_t> principal_pids(std::vector<Process> processes) {
+std::vector<pid_t> main_pids(std::vector<Process> processes) {
   std::vector<pid_t> pids;
-  for (const Process& one : principals(std::move(processes))) pids.push_back(one.exterior->pid);
+  for (const Process& one : rank_main_processes(std::move(processes)))
+    pids.push_back(one.inspected->pid);
   return pids;
 }
 
-TEST(Principals, WorkersOfAForkServerBelongToTheirTrainer) {
-  EXPECT_THAT(
-      principal_pids({masked(2, 1, 8, 0), masked(3, 2, 1), masked(4, 3, 2), masked(5, 3, 2)}),
-      ElementsAre(2));
+TEST(MainProcesses, WorkersOfAForkServerBelongToTheirTrainer) {
+  EXPECT_THAT(main_pids({masked(2, 1, 8, 0), masked(3, 2, 1), masked(4, 3, 2), masked(5, 3, 2)}),
+              ElementsAre(2));
 }
 
-TEST(Principals, ChildrenOnOtherGpusAreRanksOfTheirOwn) {
-  EXPECT_THAT(principal_pids({masked(2, 1, 8, 0), masked(3, 2, 8, 1)}), ElementsAre(2, 3));
+TEST(MainProcesses, ChildrenOnOtherGpusAreRanksOfTheirOwn) {
+  EXPECT_THAT(main_pids({masked(2, 1, 8, 0), masked(3, 2, 8, 1)}), ElementsAre(2, 3));
 }
 
-TEST(Principals, ProgramsThatOneScriptStartedStayApart) {
-  EXPECT_THAT(principal_pids({masked(2, 1, 1), masked(3, 2, 8, 0), masked(4, 2, 8, 0)}),
+TEST(MainProcesses, ProgramsThatOneScriptStartedStayApart) {
+  EXPECT_THAT(main_pids({masked(2, 1, 1), masked(3, 2, 8, 0), masked(4, 2, 8, 0)}),
               ElementsAre(3, 4));
 }
 

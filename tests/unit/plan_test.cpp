@@ -42,7 +42,7 @@ TEST(Plan, MappingDecidesWhichRanksShareAGpu) {
   EXPECT_THAT(masks_of(plan(four_gpus(), request)), ElementsAre("3", "3", "0", "0"));
 }
 
-TEST(Plan, TeamsFollowLinksAndThenThePciTree) {
+TEST(Plan, ARanksGpusFollowLinksAndThenThePciTree) {
   Topology machine = four_gpus();
   EXPECT_THAT(masks_of(plan(machine, {.gpus_per_rank = 2})), ElementsAre("0,3", "1,2"));
   machine.gpus[0].links[2] = machine.gpus[2].links[0] = 50000;

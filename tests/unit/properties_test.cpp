@@ -142,7 +142,7 @@ TEST(Property, EveryWrappedRankReachesTheLaunchersPlan) {
     for (const auto& rank : whole.ranks) {
       Membership member{"Open MPI", LauncherKind::mpi, rank.rank,
                         {},         rank.rank,         given.request.ranks};
-      member.starter = Ancestor{.cpus = *given.request.pool};
+      member.launcher_process = Ancestor{.cpus = *given.request.pool};
       const Request request{.mapping = given.request.mapping};
       RC_ASSERT(
           plan_own_share(given.machine, request, member, pick_from(given.machine.cores)).plan ==

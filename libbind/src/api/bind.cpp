@@ -25,7 +25,7 @@ void leave_out(RankPlan& rank, const BindOptions& options) {
 void respect_users_devices(RankPlan& rank, const Environment& environment) {
   const auto ours = lookup(rank.env, ucx_variable);
   if (!ours) return;
-  if (value_of(users_own(environment), ucx_variable).empty()) {
+  if (value_of(users_environment(environment), ucx_variable).empty()) {
     rank.env.emplace(own_ucx_variable, *ours);
     return;
   }
@@ -39,12 +39,13 @@ RankPlan take_own_share(Request request, const std::optional<Membership>& member
   const Membership alone{.launcher = "rankbind",
                          .size = 1,
                          .local_size = 1,
-                         .starter = Ancestor{.cpus = initial_cpus()}};
+                         .launcher_process = Ancestor{.cpus = initial_cpus()}};
   const Membership& place = member ? *member : alone;
   const Environment before = request.environment = environment_before_bind_rank();
   auto [rank, warnings] = plan_own_share(discover(), std::move(request), place, initial_cpus());
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
-  rank.env.emplace(launcher_pid_variable, std::to_string(place.starter ? place.starter->pid : 0));
+  rank.env.emplace(launcher_pid_variable,
+                   std::to_string(place.launcher_process ? place.launcher_process->pid : 0));
   bind_process(rank, verify);
   note_bind_rank(before, rank);
   return rank;

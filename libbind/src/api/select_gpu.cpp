@@ -49,7 +49,7 @@ CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& 
   const auto member = own_membership(environment_before_bind_rank());
   if (member && member->kind != LauncherKind::rankbind) {
     return near &
-           launchers_pool(topology, *member, environment, initial_cpus()).value_or(initial_cpus());
+           launcher_pool(topology, *member, environment, initial_cpus()).value_or(initial_cpus());
   }
   // A parent that bound itself elsewhere must not hold us there, but a scheduler may.
   const bool confined = near.intersects(initial_cpus()) || environment.contains("SLURM_JOB_ID");

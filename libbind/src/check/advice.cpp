@@ -6,10 +6,10 @@
 
 namespace rankbind {
 
-std::string relaunch_command(const Team& team, const std::optional<Membership>& member) {
+std::string relaunch_command(const RankGpus& gpus, const std::optional<Membership>& member) {
   if (!member || member->kind == LauncherKind::rankbind) {
-    return team.empty() ? "rankbind PROGRAM"
-                        : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", team[0].gpu->id);
+    return gpus.empty() ? "rankbind PROGRAM"
+                        : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", gpus[0].gpu->id);
   }
   switch (member->kind) {
     case LauncherKind::slurm: return "srun ... rankbind PROGRAM";

@@ -11,7 +11,7 @@
 namespace rankbind {
 
 /// A command that would start the process with the right binding.
-std::string relaunch_command(const Team& team, const std::optional<Membership>& member);
+std::string relaunch_command(const RankGpus& gpus, const std::optional<Membership>& member);
 
 /// The likely reason why a launcher's rank has the CPUs that it has.
 std::string blame_launcher(const Membership& member, const Environment& environment);

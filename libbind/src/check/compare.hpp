@@ -24,7 +24,7 @@ struct GpuClues {
 struct GpuUse {
   Check check;
   /// The GPUs to be near. Empty if the process has none.
-  Team team;
+  RankGpus gpus;
   /// The ordinal by which the process selects the first of them.
   int ordinal = 0;
   /// False if the team is only the usual choice among several GPUs.
@@ -40,10 +40,10 @@ Report validate(const Topology& topology, const Observation& seen,
                 const std::optional<Membership>& member, const GpuUse& use);
 
 /// Does UCX_NET_DEVICES name the NICs nearest to the team, or without one, to the process?
-Check check_nearest_nics(const Topology& topology, const Team& team, const Observation& seen);
+Check check_nearest_nics(const Topology& topology, const RankGpus& gpus, const Observation& seen);
 
 /// The failure, if UCX_NET_DEVICES names a device that is missing or down, or names none.
-std::optional<Check> find_ucx_fault(const Topology& topology, const Team& team,
+std::optional<Check> find_ucx_fault(const Topology& topology, const RankGpus& gpus,
                                     const Observation& seen);
 
 /// Where a process's new pages come from.
@@ -57,7 +57,7 @@ struct MemorySource {
 MemorySource memory_source(const Topology& topology, const Observation& seen);
 
 /// The verdict, if the firmware does not say where the team's GPUs are, and it would matter.
-std::optional<Check> unknown_locality(const Topology& topology, const Team& team);
+std::optional<Check> unknown_locality(const Topology& topology, const RankGpus& gpus);
 
 /// "3 (0000:c1:00.0)".
 std::string gpu_label(int id, const PciAddress& pci);

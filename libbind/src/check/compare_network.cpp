@@ -11,11 +11,11 @@
 namespace rankbind {
 namespace {
 
-Nics nearest_to(const Topology& topology, const Team& team, const CpuSet& cpus) {
+Nics nearest_to(const Topology& topology, const RankGpus& gpus, const CpuSet& cpus) {
   const Nics candidates = candidate_nics(topology, {}).nics;
-  if (team.empty()) return nearest_nics(topology, candidates, {cpus, {}}).nics;
+  if (gpus.empty()) return nearest_nics(topology, candidates, {cpus, {}}).nics;
   Nics nearest;
-  for (const Device& device : team) {
+  for (const Device& device : gpus) {
     for (const Nic* nic : nearest_nics(topology, candidates, device.gpu->locality).nics) {
       append_unique(nearest, nic);
     }
@@ -61,7 +61,7 @@ Check failure(const Topology& topology, const Nics& nearest, std::string setting
 
 }  // namespace
 
-std::optional<Check> find_ucx_fault(const Topology& topology, const Team& team,
+std::optional<Check> find_ucx_fault(const Topology& topology, const RankGpus& gpus,
                                     const Observation& seen) {
   const auto setting = chosen_devices(seen.environment);
   if (!setting) return std::nullopt;
@@ -71,12 +71,12 @@ std::optional<Check> find_ucx_fault(const Topology& topology, const Team& team,
     if (cause.empty() && !entry.empty()) cause = entry_fault(topology, entry);
   }
   if (cause.empty()) return std::nullopt;
-  return failure(topology, nearest_to(topology, team, seen.cpus), *setting, cause);
+  return failure(topology, nearest_to(topology, gpus, seen.cpus), *setting, cause);
 }
 
-Check check_nearest_nics(const Topology& topology, const Team& team, const Observation& seen) {
-  if (auto fault = find_ucx_fault(topology, team, seen)) return *fault;
-  const Nics nearest = nearest_to(topology, team, seen.cpus);
+Check check_nearest_nics(const Topology& topology, const RankGpus& gpus, const Observation& seen) {
+  if (auto fault = find_ucx_fault(topology, gpus, seen)) return *fault;
+  const Nics nearest = nearest_to(topology, gpus, seen.cpus);
   const auto actual = value_of(seen.environment, ucx_variable);
   if (nearest.empty()) {
     return {Status::unavailable, "", actual, "the node has no RDMA or Slingshot NIC that is up",

@@ -34,7 +34,7 @@ CudaAnswer ask_cuda(int ordinal) {
 }
 
 Check check_cuda(const GpuUse& use, const CudaAnswer& answer) {
-  const Gpu* gpu = use.team.empty() ? nullptr : use.team[0].gpu;
+  const Gpu* gpu = use.gpus.empty() ? nullptr : use.gpus[0].gpu;
   const auto expected = gpu != nullptr ? gpu->pci.str() : "no GPU";
   if (!answer.obstacle.empty()) return {Status::unavailable, expected, "", answer.obstacle, ""};
   const auto actual = answer.pci ? answer.pci->str() : "no GPU";

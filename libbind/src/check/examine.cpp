@@ -14,11 +14,12 @@ namespace rankbind {
 namespace {
 
 Topology as_seen_by(const Process& process, Topology node) {
-  if (!process.exterior) return node;
-  const Exterior& exterior = *process.exterior;
-  node.allowed_cpus = exterior.allowed_cpus.empty() ? node.cpus : exterior.allowed_cpus & node.cpus;
-  if (!exterior.allowed_nodes.empty()) node.allowed_nodes = exterior.allowed_nodes;
-  for (const auto& name : exterior.interfaces) {
+  if (!process.inspected) return node;
+  const ThreadsAndPages& inspected = *process.inspected;
+  node.allowed_cpus =
+      inspected.allowed_cpus.empty() ? node.cpus : inspected.allowed_cpus & node.cpus;
+  if (!inspected.allowed_nodes.empty()) node.allowed_nodes = inspected.allowed_nodes;
+  for (const auto& name : inspected.interfaces) {
     if (std::ranges::count(node.nics, name, &Nic::name) > 0) continue;
     node.nics.push_back({.name = name, .kind = NicKind::ethernet, .active_ports = {1}});
   }
@@ -26,8 +27,8 @@ Topology as_seen_by(const Process& process, Topology node) {
 }
 
 IdSet gpus_in_use(const Topology& topology, const Process& process) {
-  if (!process.exterior) return {};
-  const auto& files = process.exterior->gpu_files;
+  if (!process.inspected) return {};
+  const auto& files = process.inspected->gpu_files;
   IdSet ids;
   for (const Gpu& gpu : topology.gpus) {
     if (files.contains(gpu.pci) || (gpu.minor && files.contains(*gpu.minor))) ids.insert(gpu.id);
@@ -52,11 +53,11 @@ struct Verdict {
   NodeSet nodes;
 };
 
-Verdict against_file(const Topology& topology, const Process& process, const Standard& standard,
-                     const IdSet& open) {
+Verdict against_file(const Topology& topology, const Process& process,
+                     const CheckCriteria& criteria, const IdSet& open) {
   const GpuUse natural = find_gpu_use(topology, process.seen, process.member, {{}, open});
   const Expectation& expected =
-      choose_expectation(standard.file, topology, process, natural, standard.gpu_id);
+      choose_expectation(criteria.file, topology, process, natural, criteria.gpu_id);
   const GpuUse use =
       find_gpu_use(topology, process.seen, process.member, {gpus_here(expected, topology), open});
   return {validate(expected, topology, process, use), use, expected.nodes};
@@ -71,7 +72,7 @@ Verdict against_plan(const Topology& topology, const Process& process, const Ran
   const bool knows_better = plan.gpus.empty() || !open.empty();
   if (use.check.status == Status::fail && knows_better) report.gpu = use.check;
   // The team is in order of id, but RANKBIND_DEVICE selects the plan's first GPU.
-  std::stable_partition(use.team.begin(), use.team.end(), [&](const Device& device) {
+  std::stable_partition(use.gpus.begin(), use.gpus.end(), [&](const Device& device) {
     return !plan.gpus.empty() && device.gpu->id == plan.gpus[0].id;
   });
   use.ordinal = number_in(process.seen.environment, "RANKBIND_DEVICE").value_or(0);
@@ -81,7 +82,7 @@ Verdict against_plan(const Topology& topology, const Process& process, const Ran
 
 Verdict against_topology(const Topology& topology, const Process& process, const GpuClues& clues) {
   const GpuUse use = find_gpu_use(topology, process.seen, process.member, clues);
-  const CpuSet near = use.team.empty() ? process.seen.cpus : near_cpus(use.team);
+  const CpuSet near = use.gpus.empty() ? process.seen.cpus : near_cpus(use.gpus);
   return {validate(topology, process.seen, process.member, use), use,
           choose_memory(topology, near).nodes};
 }
@@ -101,93 +102,92 @@ bool roams(const Topology& topology, const CpuLayout& layout, const CpuSet& cpus
          cores == layout.cores_of(caches & topology.allowed_cpus);
 }
 
-Footprint footprint_of(const Subject& subject, const Verdict& verdict) {
-  const auto& [seen, member, exterior] = subject.process;
+ResourceUse resource_use_of(const CheckedProcess& subject, const Verdict& verdict) {
+  const auto& [seen, member, inspected] = subject.process;
   const Topology& topology = subject.topology;
   const Report& report = verdict.report;
-  Footprint footprint;
+  ResourceUse uses;
   if (member) {
-    footprint.launcher = member->starter ? member->starter->pid : 0;
-    footprint.local_size = member->local_size.value_or(0);
+    uses.launcher = member->launcher_process ? member->launcher_process->pid : 0;
+    uses.local_size = member->local_size.value_or(0);
   }
   const bool has_planned_cpus = subject.plan && subject.plan->cpus == seen.cpus;
-  footprint.planned = subject.plan && (has_planned_cpus || !subject.plan->bind_to.cpu) &&
-                      report.gpu.status != Status::fail;
+  uses.planned = subject.plan && (has_planned_cpus || !subject.plan->bind_to.cpu) &&
+                 report.gpu.status != Status::fail;
 
   const CpuLayout layout(topology);
   if (!report.cpu.actual.empty() && (has_planned_cpus || !roams(topology, layout, seen.cpus))) {
-    footprint.cpus = seen.cpus;
-    footprint.cores = layout.cores_of(seen.cpus & topology.cpus);
-    if (!footprint.planned &&
-        footprint.local_size <= layout.cores_of(topology.allowed_cpus).size()) {
-      footprint.room = layout.cores_of(room_of(subject));
+    uses.cpus = seen.cpus;
+    uses.cores = layout.cores_of(seen.cpus & topology.cpus);
+    if (!uses.planned && uses.local_size <= layout.cores_of(topology.allowed_cpus).size()) {
+      uses.near_cores = layout.cores_of(usable_near_cpus(subject));
     }
   }
-  for (const auto& [gpu, part] : verdict.use.certain ? verdict.use.team : Team()) {
-    footprint.gpus.push_back(std::to_string(gpu->id) + (part.empty() ? "" : "/" + part));
+  for (const auto& [gpu, part] : verdict.use.certain ? verdict.use.gpus : RankGpus()) {
+    uses.gpus.push_back(std::to_string(gpu->id) + (part.empty() ? "" : "/" + part));
   }
   // Without a device cgroup, only Slurm's word says that the node's other GPUs are not the job's.
   const int usable = length(usable_gpus(topology));
-  footprint.gpus_available =
+  uses.gpus_available =
       std::min(usable, number_in(seen.environment, "SLURM_GPUS_ON_NODE").value_or(usable));
-  if (exterior) {
-    for (const auto* threads : {&exterior->threads, &exterior->helpers}) {
+  if (inspected) {
+    for (const auto* threads : {&inspected->threads, &inspected->helpers}) {
       for (const Thread& thread : *threads) {
-        if (thread.busy) ++footprint.busy[thread.cpus];
+        if (thread.busy) ++uses.busy[thread.cpus];
       }
     }
   }
-  footprint.nccl_nics = lookup(seen.environment, "NCCL_IB_HCA");
-  return footprint;
+  uses.nccl_nics = lookup(seen.environment, "NCCL_IB_HCA");
+  return uses;
 }
 
 Record identify(const Process& process) {
   Record record;
   if (process.member) record.size = process.member->size;
-  if (process.exterior) {
-    record.pid = process.exterior->pid;
-    record.name = process.exterior->name;
+  if (process.inspected) {
+    record.pid = process.inspected->pid;
+    record.name = process.inspected->name;
   }
   return record;
 }
 
 }  // namespace
 
-Record examine(const Topology& node, const Process& process, const Standard& standard) {
+Record examine(const Topology& node, const Process& process, const CheckCriteria& criteria) {
   const Topology topology = as_seen_by(process, node);
   const IdSet open = gpus_in_use(topology, process);
   std::optional<RankPlan> plan;
   if (const auto text = lookup(process.seen.environment, plan_variable)) plan = decode_rank(*text);
 
   Verdict verdict;
-  if (!standard.file.empty()) {
-    verdict = against_file(topology, process, standard, open);
-  } else if (standard.gpu_id) {
-    verdict = against_topology(topology, process, {{*standard.gpu_id}, open});
+  if (!criteria.file.empty()) {
+    verdict = against_file(topology, process, criteria, open);
+  } else if (criteria.gpu_id) {
+    verdict = against_topology(topology, process, {{*criteria.gpu_id}, open});
   } else {
     verdict = plan ? against_plan(topology, process, *plan, open)
                    : against_topology(topology, process, {{}, open});
   }
-  const Subject subject{topology, process, verdict.use.team, plan, open};
+  const CheckedProcess subject{topology, process, verdict.use.gpus, plan, open};
   Report& report = verdict.report;
-  if (process.exterior) weigh_exterior(report, subject, verdict.nodes);
+  if (process.inspected) check_threads_and_pages(report, subject, verdict.nodes);
   // A list may be just what the plan says, and name a port that has since gone down.
   const bool knows_nics = std::ranges::any_of(
       topology.nics, [](const Nic& nic) { return nic.kind != NicKind::ethernet; });
   if (report.network.status == Status::skipped ||
       (report.network.status == Status::pass && knows_nics)) {
-    report.network = find_ucx_fault(topology, subject.team, process.seen).value_or(report.network);
+    report.network = find_ucx_fault(topology, subject.gpus, process.seen).value_or(report.network);
   }
 
   Record record = identify(process);
-  record.against_file = !standard.file.empty();
-  record.findings = find_symptoms(subject);
-  record.footprint = footprint_of(subject, verdict);
+  record.against_file = !criteria.file.empty();
+  record.findings = find_process_faults(subject);
+  record.uses = resource_use_of(subject, verdict);
   record.report = report;
-  if (standard.ask_cuda && !topology.gpus.empty() && topology.vendor != Vendor::nvidia) {
+  if (criteria.ask_cuda && !topology.gpus.empty() && topology.vendor != Vendor::nvidia) {
     record.cuda = {Status::unavailable, "", "", "the node's GPUs are not NVIDIA's", ""};
-  } else if (standard.ask_cuda) {
-    record.cuda = check_cuda(verdict.use, standard.ask_cuda(verdict.use.ordinal));
+  } else if (criteria.ask_cuda) {
+    record.cuda = check_cuda(verdict.use, criteria.ask_cuda(verdict.use.ordinal));
   }
   return record;
 }

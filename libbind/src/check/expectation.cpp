@@ -7,22 +7,22 @@
 namespace rankbind {
 namespace {
 
-Check check_cpu(const Topology& topology, const Team& team, const Observation& seen,
+Check check_cpu(const Topology& topology, const RankGpus& gpus, const Observation& seen,
                 const std::optional<Membership>& member) {
-  if (team.empty()) return {Status::skipped, "", seen.cpus.str(), "it has no GPU to be near", ""};
-  if (auto unknown = unknown_locality(topology, team)) {
+  if (gpus.empty()) return {Status::skipped, "", seen.cpus.str(), "it has no GPU to be near", ""};
+  if (auto unknown = unknown_locality(topology, gpus)) {
     unknown->actual = seen.cpus.str();
     return *unknown;
   }
-  const CpuSet near = near_cpus(team);
+  const CpuSet near = near_cpus(gpus);
   Check check{Status::pass, near.str(), seen.cpus.str(), "", ""};
   if (near.includes(seen.cpus)) return check;
 
   check.status = Status::fail;
-  check.fix = relaunch_command(team, member);
+  check.fix = relaunch_command(gpus, member);
   if (!near.intersects(topology.allowed_cpus)) {
     check.cause = fmt::format("the cpuset ({}) holds no CPU near {}", topology.allowed_cpus.str(),
-                              describe(team));
+                              describe(gpus));
     check.fix = member && member->kind == LauncherKind::slurm
                     ? "sbatch --gres-flags=enforce-binding ..."
                     : fmt::format(
@@ -34,27 +34,27 @@ Check check_cpu(const Topology& topology, const Team& team, const Observation& s
   } else if (member) {
     check.cause = blame_launcher(*member, seen.environment);
   } else {
-    check.cause = fmt::format("it is bound to CPUs that are not near {}", describe(team));
+    check.cause = fmt::format("it is bound to CPUs that are not near {}", describe(gpus));
   }
   return check;
 }
 
-Check check_memory(const Topology& topology, const Team& team, const Observation& seen,
+Check check_memory(const Topology& topology, const RankGpus& gpus, const Observation& seen,
                    const std::optional<Membership>& member) {
-  const NodeSet near = choose_memory(topology, team.empty() ? seen.cpus : near_cpus(team)).nodes;
+  const NodeSet near = choose_memory(topology, gpus.empty() ? seen.cpus : near_cpus(gpus)).nodes;
   if (!seen.policy) return memory_forbidden(near.str());
   const bool follows_cpus = seen.policy->mode == kernel::PolicyMode::local;
   const auto [nodes, actual] = memory_source(topology, seen);
-  if (team.empty() && follows_cpus) {
+  if (gpus.empty() && follows_cpus) {
     return {Status::skipped, "", actual, "it has no GPU and no memory policy", ""};
   }
   if (!near.includes(nodes)) {
     return {Status::fail, near.str(), actual,
             follows_cpus ? "it has no memory policy, and runs on CPUs of other nodes"
                          : "its memory policy names a far node",
-            relaunch_command(team, member)};
+            relaunch_command(gpus, member)};
   }
-  if (unknown_locality(topology, team)) {
+  if (unknown_locality(topology, gpus)) {
     return {Status::unavailable, "", actual, "the GPU's NUMA node is unknown", ""};
   }
   return {Status::pass, near.str(), actual, "", ""};
@@ -70,9 +70,9 @@ MemorySource memory_source(const Topology& topology, const Observation& seen) {
   return {nodes, "first touch on " + nodes.str()};
 }
 
-std::optional<Check> unknown_locality(const Topology& topology, const Team& team) {
+std::optional<Check> unknown_locality(const Topology& topology, const RankGpus& gpus) {
   if (home_nodes(topology, topology.cpus).size() < 2) return std::nullopt;
-  for (const Device& device : team) {
+  for (const Device& device : gpus) {
     if (!device.gpu->locality.cpus.includes(topology.cpus)) continue;
     return Check{Status::unavailable, "", "",
                  fmt::format("the firmware reports no locality for GPU {}", device.gpu->id),
@@ -88,9 +88,9 @@ Report validate(const Topology& topology, const Observation& seen,
   return {member ? std::optional(member->rank) : std::nullopt,
           false,
           use.check,
-          check_cpu(topology, use.team, seen, member),
-          check_memory(topology, use.team, seen, member),
-          check_nearest_nics(topology, use.team, seen)};
+          check_cpu(topology, use.gpus, seen, member),
+          check_memory(topology, use.gpus, seen, member),
+          check_nearest_nics(topology, use.gpus, seen)};
 }
 
 }  // namespace rankbind

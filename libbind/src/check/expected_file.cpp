@@ -151,12 +151,12 @@ const Expectation& choose_expectation(const Expectations& entries, const Topolog
   }
   // A process that is no rank, and has no mask, could mean to use any of several GPUs.
   const bool masked = !visible_gpus(topology, process.seen.environment).masks.empty();
-  const bool by_use = !gpu_id && !use.team.empty() && (use.certain || member || masked);
+  const bool by_use = !gpu_id && !use.gpus.empty() && (use.certain || member || masked);
   if (!gpu_id && topology.gpus.empty()) gpu_id = first_mask_index(process.seen.environment);
   if (entries.size() == 1 && !gpu_id && (!by_use || entries[0].local_rank)) return entries[0];
   if (!gpu_id && !by_use) reject("nothing says which entry of the file is meant; give --gpu-id");
 
-  const int id = by_use ? use.team[0].gpu->id : *gpu_id;
+  const int id = by_use ? use.gpus[0].gpu->id : *gpu_id;
   std::vector<const Expectation*> matches;
   for (const Expectation& entry : entries) {
     if (by_use ? gpus_here(entry, topology).contains(id)

@@ -11,27 +11,27 @@
 namespace rankbind {
 namespace {
 
-std::string labels(const Team& team) {
+std::string labels(const RankGpus& gpus) {
   std::vector<std::string> names;
-  for (const Device& device : team) names.push_back(gpu_label(device.gpu->id, device.gpu->pci));
+  for (const Device& device : gpus) names.push_back(gpu_label(device.gpu->id, device.gpu->pci));
   return join(names, ", ");
 }
 
-Team among(Team devices, const IdSet& ids) {
+RankGpus among(RankGpus devices, const IdSet& ids) {
   std::erase_if(devices, [&](const Device& device) { return !ids.contains(device.gpu->id); });
   return devices;
 }
 
-IdSet ids_of(const Team& team) {
+IdSet ids_of(const RankGpus& gpus) {
   IdSet ids;
-  for (const Device& device : team) ids.insert(device.gpu->id);
+  for (const Device& device : gpus) ids.insert(device.gpu->id);
   return ids;
 }
 
-Team whole_gpus(const Topology& topology, const IdSet& ids) {
-  Team team;
-  for (const int id : ids.ids()) team.push_back({&require_gpu(topology, id), ""});
-  return team;
+RankGpus whole_gpus(const Topology& topology, const IdSet& ids) {
+  RankGpus gpus;
+  for (const int id : ids.ids()) gpus.push_back({&require_gpu(topology, id), ""});
+  return gpus;
 }
 
 Check broken_mask(const VisibleGpus& visible) {
@@ -39,32 +39,32 @@ Check broken_mask(const VisibleGpus& visible) {
           "see 'rankbind topo' for the GPUs"};
 }
 
-GpuUse settled(const VisibleGpus& visible, const Team& team) {
+GpuUse settled(const VisibleGpus& visible, const RankGpus& gpus) {
   const auto status = visible.doubt.empty() ? Status::pass : Status::unavailable;
-  const auto place = std::ranges::find(visible.devices, team[0]) - visible.devices.begin();
-  return {{status, labels(team), labels(team), visible.doubt, ""},
-          team,
+  const auto place = std::ranges::find(visible.devices, gpus[0]) - visible.devices.begin();
+  return {{status, labels(gpus), labels(gpus), visible.doubt, ""},
+          gpus,
           static_cast<int>(place),
           visible.doubt.empty()};
 }
 
-GpuUse assumed(const VisibleGpus& visible, const Team& team) {
-  GpuUse use = settled(visible, team);
-  use.check = {Status::skipped, ids_of(team).str(), describe(visible.devices),
-               "it sees several GPUs, and is taken to use GPU " + labels(team), ""};
+GpuUse assumed(const VisibleGpus& visible, const RankGpus& gpus) {
+  GpuUse use = settled(visible, gpus);
+  use.check = {Status::skipped, ids_of(gpus).str(), describe(visible.devices),
+               "it sees several GPUs, and is taken to use GPU " + labels(gpus), ""};
   use.certain = false;
   return use;
 }
 
 GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const GpuClues& clues) {
-  const Team named = whole_gpus(topology, clues.named);
+  const RankGpus named = whole_gpus(topology, clues.named);
   const auto fix = fmt::format("rankbind -g {} PROGRAM", clues.named.str());
   if (!clues.open.empty() && !clues.open.intersects(clues.named)) {
     return {{Status::fail, labels(named), labels(whole_gpus(topology, clues.open)),
              "the program opened another GPU than the one that it was meant to use", fix},
             named};
   }
-  const Team shown = among(visible.devices, clues.named);
+  const RankGpus shown = among(visible.devices, clues.named);
   if (clues.open == clues.named) return settled({}, shown.empty() ? named : shown);
   if (ids_of(shown) != clues.named) {
     const auto hider = visible.masks.empty() ? "the container or device cgroup" : visible.masks;
@@ -89,10 +89,10 @@ GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
     if (!visible.fault.empty() && clues.open.empty()) use.check = broken_mask(visible);
     return use;
   }
-  Team& devices = visible.devices;
+  RankGpus& devices = visible.devices;
   if (!clues.open.empty()) {
     // Open files outweigh the mask: a device cgroup renumbers it, and a program may set its own.
-    const Team both = among(devices, clues.open);
+    const RankGpus both = among(devices, clues.open);
     visible = {both.empty() ? whole_gpus(topology, clues.open) : both};
   }
   if (!visible.fault.empty()) return {broken_mask(visible), devices};

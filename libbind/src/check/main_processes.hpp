@@ -12,6 +12,6 @@ bool is_of_interest(const Process& process);
 
 /// A rank's variables reach its wrapper scripts and its children too, and a mask its launcher.
 /// This keeps the process that does each rank's work, with the others' CPUs and busy threads.
-std::vector<Process> principals(std::vector<Process> processes);
+std::vector<Process> rank_main_processes(std::vector<Process> processes);
 
 }  // namespace rankbind

@@ -60,7 +60,7 @@ void add_lines(Audit& audit, std::string_view text, std::string_view source) {
        "keep stderr out of the file; if lines are torn, give each rank a file of its own"});
 }
 
-void call_the_roll(Audit& audit) {
+void find_missing_ranks(Audit& audit) {
   std::vector<int> ranks;
   int size = 0;
   for (const Record& record : audit.records) {

@@ -24,6 +24,6 @@ struct Audit {
 void add_lines(Audit& audit, std::string_view text, std::string_view source);
 
 /// Adds a finding if a rank of the job is missing, or is there twice.
-void call_the_roll(Audit& audit);
+void find_missing_ranks(Audit& audit);
 
 }  // namespace rankbind

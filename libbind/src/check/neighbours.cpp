@@ -10,25 +10,25 @@
 namespace rankbind {
 namespace {
 
-void charge(Record& record, const Finding& finding) {
-  // A line that `check --pid` wrote has been through this once.
+void add_finding(Record& record, const Finding& finding) {
+  // A merged line that `check --pid` wrote may have this finding already.
   if (std::ranges::count(record.findings, finding.kind, &Finding::kind) == 0) {
     record.findings.push_back(finding);
   }
 }
 
-/// What one plan shares, it shares on purpose, and has warned of.
+/// Ranks of one plan that have the same core or GPU have it on purpose, and the plan has warned.
 bool of_one_plan(const Neighbours& sharers) {
   return std::ranges::all_of(sharers, [&](const Record* one) {
-    return one->footprint.planned && one->footprint.launcher == sharers[0]->footprint.launcher;
+    return one->uses.planned && one->uses.launcher == sharers[0]->uses.launcher;
   });
 }
 
 /// The members of a set that several records hold by accident.
-IdSet contested(const Neighbours& neighbours, IdSet Footprint::*set) {
+IdSet accidentally_shared(const Neighbours& neighbours, IdSet ResourceUse::*set) {
   std::map<int, Neighbours> holders;
   for (Record* record : neighbours) {
-    for (const int id : (record->footprint.*set).ids()) holders[id].push_back(record);
+    for (const int id : (record->uses.*set).ids()) holders[id].push_back(record);
   }
   IdSet ids;
   for (const auto& [id, sharers] : holders) {
@@ -38,42 +38,44 @@ IdSet contested(const Neighbours& neighbours, IdSet Footprint::*set) {
 }
 
 void find_shared_cores(const Neighbours& neighbours) {
-  const CpuSet cpus = contested(neighbours, &Footprint::cpus);
-  const IdSet cores = contested(neighbours, &Footprint::cores);
+  const CpuSet cpus = accidentally_shared(neighbours, &ResourceUse::cpus);
+  const IdSet cores = accidentally_shared(neighbours, &ResourceUse::cores);
   IdSet taken;
-  for (const Record* record : neighbours) taken |= record->footprint.cores;
+  for (const Record* record : neighbours) taken |= record->uses.cores;
   for (Record* record : neighbours) {
-    const Footprint& own = record->footprint;
+    const ResourceUse& own = record->uses;
     const char* fix = own.planned ? "give each launch --cores per-gpu"
                                   : "give each rank cores of its own: rankbind PROGRAM";
     if (own.cpus.intersects(cpus)) {
-      charge(*record,
-             {Severity::failure, "shared-cores",
-              fmt::format("{} bound to the same cores (CPUs {})",
-                          own.planned ? "ranks of separate launches are" : "several ranks are",
-                          (own.cpus & cpus).str()),
-              fix});
-    } else if (own.cores.intersects(cores) && !taken.includes(own.room)) {
-      charge(*record,
-             {Severity::failure, "shared-cores",
-              "ranks are bound to hardware threads of one core, while other cores are idle", fix});
+      add_finding(*record,
+                  {Severity::failure, "shared-cores",
+                   fmt::format("{} bound to the same cores (CPUs {})",
+                               own.planned ? "ranks of separate launches are" : "several ranks are",
+                               (own.cpus & cpus).str()),
+                   fix});
+    } else if (own.cores.intersects(cores) && !taken.includes(own.near_cores)) {
+      add_finding(
+          *record,
+          {Severity::failure, "shared-cores",
+           "ranks are bound to hardware threads of one core, while other cores are idle", fix});
     }
   }
 }
 
 void find_shared_gpus(const Neighbours& neighbours) {
   std::map<std::string_view, Neighbours> users;
-  int claims = 0;
+  int uses_of_gpus = 0;
   int available = 0;
   for (Record* record : neighbours) {
-    for (const auto& gpu : record->footprint.gpus) users[gpu].push_back(record);
-    claims += length(record->footprint.gpus);
-    available = std::max(available, record->footprint.gpus_available);
+    for (const auto& gpu : record->uses.gpus) users[gpu].push_back(record);
+    uses_of_gpus += length(record->uses.gpus);
+    available = std::max(available, record->uses.gpus_available);
   }
   // We may have been shown only some of a job's ranks.
-  for (const Record* record : neighbours) claims = std::max(claims, record->footprint.local_size);
+  for (const Record* record : neighbours)
+    uses_of_gpus = std::max(uses_of_gpus, record->uses.local_size);
   available = std::max({available, length(users), 1});
-  const int even_share = (claims - 1) / available + 1;
+  const int even_share = (uses_of_gpus - 1) / available + 1;
   for (const auto& [gpu, sharers] : users) {
     if (length(sharers) <= even_share || of_one_plan(sharers)) continue;
     const Finding finding{
@@ -81,7 +83,7 @@ void find_shared_gpus(const Neighbours& neighbours) {
         fmt::format("{} ranks share GPU {}, although there are {} GPUs to use", sharers.size(), gpu,
                     available),
         "give each rank a GPU of its own: rankbind PROGRAM, with no GPU mask set"};
-    for (Record* record : sharers) charge(*record, finding);
+    for (Record* record : sharers) add_finding(*record, finding);
   }
 }
 
@@ -89,7 +91,7 @@ void find_crowded_cpus(const Neighbours& neighbours) {
   std::map<CpuSet, int> busy;
   CpuSet all;
   for (const Record* record : neighbours) {
-    for (const auto& [cpus, threads] : record->footprint.busy) {
+    for (const auto& [cpus, threads] : record->uses.busy) {
       busy[cpus] += threads;
       all |= cpus;
     }
@@ -110,7 +112,7 @@ void find_crowded_cpus(const Neighbours& neighbours) {
                           "start fewer threads (OMP_NUM_THREADS), or give the ranks more cores"};
     const auto is_confined = [&](const auto& entry) { return place.includes(entry.first); };
     for (Record* record : neighbours) {
-      if (std::ranges::any_of(record->footprint.busy, is_confined)) charge(*record, finding);
+      if (std::ranges::any_of(record->uses.busy, is_confined)) add_finding(*record, finding);
     }
   }
 }
@@ -119,22 +121,23 @@ void find_uneven_nccl(const Neighbours& neighbours) {
   std::map<int, std::set<std::optional<std::string>>> settings;
   for (const Record* record : neighbours) {
     // Two processes that are no ranks need not be one job, unless both set it.
-    if (record->report.rank || record->footprint.nccl_nics) {
-      settings[record->footprint.launcher].insert(record->footprint.nccl_nics);
+    if (record->report.rank || record->uses.nccl_nics) {
+      settings[record->uses.launcher].insert(record->uses.nccl_nics);
     }
   }
   for (Record* record : neighbours) {
-    if (!record->report.rank && !record->footprint.nccl_nics) continue;
+    if (!record->report.rank && !record->uses.nccl_nics) continue;
     // A rank that is alone in its job, as a queue's are, has nobody to differ from.
-    if (settings[record->footprint.launcher].size() < 2 ||
-        (record->report.rank && record->footprint.local_size == 1)) {
+    if (settings[record->uses.launcher].size() < 2 ||
+        (record->report.rank && record->uses.local_size == 1)) {
       continue;
     }
     std::erase_if(record->findings,
                   [](const Finding& guess) { return guess.kind == "nccl-one-nic"; });
-    charge(*record, {Severity::failure, "nccl-differs",
-                     "NCCL_IB_HCA differs between the ranks of a node, which breaks NCCL's rings",
-                     "unset NCCL_IB_HCA"});
+    add_finding(*record,
+                {Severity::failure, "nccl-differs",
+                 "NCCL_IB_HCA differs between the ranks of a node, which breaks NCCL's rings",
+                 "unset NCCL_IB_HCA"});
   }
 }
 
@@ -145,7 +148,7 @@ std::map<std::string_view, Neighbours> by_host(std::vector<Record>& records) {
   for (Record& record : records) hosts[record.host].push_back(&record);
   for (auto& [host, neighbours] : hosts) {
     std::ranges::stable_sort(neighbours, {}, [](const Record* one) {
-      return std::pair(one->pid ? one->footprint.launcher : 0, one->report.rank);
+      return std::pair(one->pid ? one->uses.launcher : 0, one->report.rank);
     });
   }
   return hosts;

@@ -15,39 +15,39 @@
 namespace rankbind {
 namespace {
 
-using Symptom = std::optional<Finding>;
+using MaybeFinding = std::optional<Finding>;
 
 int local_size(const Process& process) {
   return process.member ? process.member->local_size.value_or(1) : 1;
 }
 
-Symptom squeezed_onto_one_core(const Subject& subject) {
-  const auto& [seen, member, exterior] = subject.process;
-  const Topology& topology = subject.topology;
+MaybeFinding squeezed_onto_one_core(const CheckedProcess& checked) {
+  const auto& [seen, member, inspected] = checked.process;
+  const Topology& topology = checked.topology;
   const CpuLayout layout(topology);
-  const CpuSet room = room_of(subject);
-  const int cores = layout.cores_of(room).size();
+  const CpuSet near = usable_near_cpus(checked);
+  const int cores = layout.cores_of(near).size();
   // On a node that is full of ranks, one core is all there is to have.
-  if ((subject.plan && subject.plan->cpus == seen.cpus) || layout.cores_of(seen.cpus).size() != 1 ||
+  if ((checked.plan && checked.plan->cpus == seen.cpus) || layout.cores_of(seen.cpus).size() != 1 ||
       cores < 2 ||
-      layout.cores_of(topology.allowed_cpus).size() < 2 * local_size(subject.process)) {
+      layout.cores_of(topology.allowed_cpus).size() < 2 * local_size(checked.process)) {
     return std::nullopt;
   }
-  const auto rivals = std::ranges::count_if(topology.gpus, [&](const Gpu& gpu) {
-    return !subject.team.empty() && gpu.locality.cpus.intersects(room);
+  const auto gpus_on_those_cores = std::ranges::count_if(topology.gpus, [&](const Gpu& gpu) {
+    return !checked.gpus.empty() && gpu.locality.cpus.intersects(near);
   });
-  const int threads = exterior ? length(exterior->threads) : 1;
-  const auto busy = exterior ? std::ranges::count_if(exterior->threads, &Thread::busy) : 0;
-  const bool due_more = cores >= 2 * rivals;
+  const int threads = inspected ? length(inspected->threads) : 1;
+  const auto busy = inspected ? std::ranges::count_if(inspected->threads, &Thread::busy) : 0;
+  const bool due_more = cores >= 2 * gpus_on_those_cores;
   const bool many_threads = due_more && threads > seen.cpus.size();
   // A probe has one thread, but the program that the launcher pins in its place will have more.
   const bool suspect = many_threads || (due_more && member);
   // One core for each rank is how MPI programs without a GPU are meant to run.
-  const bool harmful = busy > seen.cpus.size() || (many_threads && !subject.team.empty());
+  const bool harmful = busy > seen.cpus.size() || (many_threads && !checked.gpus.empty());
   if (!harmful && !suspect) return std::nullopt;
 
   Check advice{.cause = member ? blame_launcher(*member, seen.environment) : "it was pinned there",
-               .fix = relaunch_command(subject.team, member)};
+               .fix = relaunch_command(checked.gpus, member)};
   advice = blame_openmp(advice, seen.environment).value_or(advice);
   return Finding{harmful ? Severity::failure : Severity::warning, "one-core",
                  fmt::format("{} squeezed onto one core of {}: {}",
@@ -57,39 +57,39 @@ Symptom squeezed_onto_one_core(const Subject& subject) {
 }
 
 // A thread inherits its creator's CPUs, so this spreads to every thread that is started later.
-Symptom main_thread_pinned(const Subject& subject) {
-  const auto& [seen, member, exterior] = subject.process;
-  const CpuLayout layout(subject.topology);
+MaybeFinding main_thread_pinned(const CheckedProcess& checked) {
+  const auto& [seen, member, inspected] = checked.process;
+  const CpuLayout layout(checked.topology);
   if (layout.cores_of(seen.cpus).size() < 2) return std::nullopt;
   const auto openmp = blame_openmp({}, seen.environment);
-  if (!exterior) {
+  if (!inspected) {
     if (!openmp) return std::nullopt;
     return Finding{Severity::warning, "main-thread",
                    "OMP_PROC_BIND or OMP_PLACES will pin the main thread, and all it starts",
                    openmp->fix};
   }
-  if (layout.cores_of(exterior->threads.at(0).cpus).size() > 1) return std::nullopt;
+  if (layout.cores_of(inspected->threads.at(0).cpus).size() > 1) return std::nullopt;
   const Check advice = openmp.value_or(
       Check{.cause = "taskset or the program pinned the main thread to one core, and all it starts",
-            .fix = fmt::format("taskset -acp {} {}", seen.cpus.str(), exterior->pid)});
+            .fix = fmt::format("taskset -acp {} {}", seen.cpus.str(), inspected->pid)});
   return Finding{Severity::warning, "main-thread", advice.cause, advice.fix};
 }
 
-Symptom isolated_by_slurm(const Subject& subject) {
-  const auto& [seen, member, exterior] = subject.process;
-  if (!slurm::is_task(seen.environment) || local_size(subject.process) < 2) return std::nullopt;
-  int reachable = length(usable_gpus(subject.topology));
-  if (!subject.open_gpus.empty()) {
+MaybeFinding isolated_by_slurm(const CheckedProcess& checked) {
+  const auto& [seen, member, inspected] = checked.process;
+  if (!slurm::is_task(seen.environment) || local_size(checked.process) < 2) return std::nullopt;
+  int reachable = length(usable_gpus(checked.topology));
+  if (!checked.open_gpus.empty()) {
     // From outside, the cgroup shows only in that the mask's indices open other GPUs than ours do.
-    const auto masked = visible_gpus(subject.topology, seen.environment).devices;
-    const auto is_open = [&](const Device& one) { return subject.open_gpus.contains(one.gpu->id); };
-    if (std::ranges::none_of(masked, is_open)) reachable = subject.open_gpus.size();
+    const auto masked = visible_gpus(checked.topology, seen.environment).devices;
+    const auto is_open = [&](const Device& one) { return checked.open_gpus.contains(one.gpu->id); };
+    if (std::ranges::none_of(masked, is_open)) reachable = checked.open_gpus.size();
   }
   const auto on_node = number_in(seen.environment, "SLURM_GPUS_ON_NODE");
   const bool step_has_more =
       std::max(slurm::step_gpus(seen.environment).size(), on_node.value_or(0)) > reachable ||
       number_in(seen.environment, "SLURM_GPUS_PER_TASK") == reachable;
-  if (reachable == 0 || reachable == length(subject.topology.gpus) || !step_has_more) {
+  if (reachable == 0 || reachable == length(checked.topology.gpus) || !step_has_more) {
     return std::nullopt;
   }
   return Finding{
@@ -98,10 +98,10 @@ Symptom isolated_by_slurm(const Subject& subject) {
       "srun --gpu-bind=none ... rankbind PROGRAM; or --gres-flags=allow-task-sharing"};
 }
 
-Symptom nearest_port_down(const Subject& subject) {
-  const Topology& topology = subject.topology;
+MaybeFinding nearest_port_down(const CheckedProcess& checked) {
+  const Topology& topology = checked.topology;
   const Nics candidates = candidate_nics(topology, {}).nics;
-  for (const Device& device : subject.team) {
+  for (const Device& device : checked.gpus) {
     const Locality& place = device.gpu->locality;
     // The uncabled second port of a card is no loss.
     const Closeness best = nearest_nics(topology, candidates, place).closeness;
@@ -117,12 +117,12 @@ Symptom nearest_port_down(const Subject& subject) {
   return std::nullopt;
 }
 
-Symptom nccl_has_one_nic(const Subject& subject) {
-  const auto setting = value_of(subject.process.seen.environment, "NCCL_IB_HCA");
-  const Nics nics = candidate_nics(subject.topology, {}).nics;
+MaybeFinding nccl_has_one_nic(const CheckedProcess& checked) {
+  const auto setting = value_of(checked.process.seen.environment, "NCCL_IB_HCA");
+  const Nics nics = candidate_nics(checked.topology, {}).nics;
   const auto start = setting.starts_with('=') ? 1 : 0;
   const auto name = setting.substr(start, setting.find(':') - start);
-  if (local_size(subject.process) < 2 || nics.size() < 2 || split(setting, ',').size() != 1 ||
+  if (local_size(checked.process) < 2 || nics.size() < 2 || split(setting, ',').size() != 1 ||
       !contains(names_of(nics), name)) {
     return std::nullopt;
   }
@@ -132,39 +132,39 @@ Symptom nccl_has_one_nic(const Subject& subject) {
 }
 
 // Against the topology, the CPU check says this itself.
-Symptom planned_blindly(const Subject& subject) {
-  const auto unknown = unknown_locality(subject.topology, subject.team);
-  if (!unknown || !subject.plan) return std::nullopt;
+MaybeFinding planned_without_locality(const CheckedProcess& checked) {
+  const auto unknown = unknown_locality(checked.topology, checked.gpus);
+  if (!unknown || !checked.plan) return std::nullopt;
   return Finding{Severity::warning, "no-locality", unknown->cause, unknown->fix};
 }
 
-void explain_threads(Check& cpu, const Subject& subject) {
-  const Exterior& exterior = *subject.process.exterior;
+void explain_stray_threads(Check& cpu, const CheckedProcess& checked) {
+  const ThreadsAndPages& inspected = *checked.process.inspected;
   if (cpu.status != Status::fail) return;
   const CpuSet expected = CpuSet::parse(cpu.expected);
-  const CpuSet reachable = expected & subject.topology.allowed_cpus;
+  const CpuSet reachable = expected & checked.topology.allowed_cpus;
   const auto strays = std::ranges::count_if(
-      exterior.threads, [&](const Thread& thread) { return !expected.includes(thread.cpus); });
-  if (strays > 0 && strays < length(exterior.threads)) {
+      inspected.threads, [&](const Thread& thread) { return !expected.includes(thread.cpus); });
+  if (strays > 0 && strays < length(inspected.threads)) {
     cpu.cause = fmt::format(
         "{} of its {} threads may run elsewhere; binding a running process moves only one thread",
-        strays, exterior.threads.size());
+        strays, inspected.threads.size());
   }
   if (!reachable.empty()) {
-    cpu.fix += fmt::format("; or now: taskset -acp {} {}", reachable.str(), exterior.pid);
+    cpu.fix += fmt::format("; or now: taskset -acp {} {}", reachable.str(), inspected.pid);
   }
 }
 
-void weigh_pages(Check& memory, const Subject& subject, const NodeSet& expected) {
+void check_pages(Check& memory, const CheckedProcess& checked, const NodeSet& expected) {
   // A few pages are always left from before the binding.
   constexpr std::uint64_t least_to_matter = 4 << 20;
-  const Exterior& exterior = *subject.process.exterior;
+  const ThreadsAndPages& inspected = *checked.process.inspected;
   // Only ordinary memory counts: a page is in GPU memory or HBM because the program put it there.
-  const NodeSet ordinary = home_nodes(subject.topology, subject.topology.cpus);
+  const NodeSet ordinary = home_nodes(checked.topology, checked.topology.cpus);
   std::uint64_t all = 0;
   std::uint64_t far = 0;
   NodeSet far_nodes;
-  for (const auto& [node, bytes] : exterior.bytes_on_node) {
+  for (const auto& [node, bytes] : inspected.bytes_on_node) {
     if (!ordinary.contains(node)) continue;
     all += bytes;
     if (expected.contains(node)) continue;
@@ -176,33 +176,34 @@ void weigh_pages(Check& memory, const Subject& subject, const NodeSet& expected)
   memory.actual +=
       fmt::format(", but {} of {} MiB on node {}", far >> 20, all >> 20, far_nodes.str());
   memory.cause = "its pages were touched before it was bound, or the near node is full";
-  memory.fix = fmt::format("migratepages {} {} {}", exterior.pid, far_nodes.str(), expected.str());
+  memory.fix = fmt::format("migratepages {} {} {}", inspected.pid, far_nodes.str(), expected.str());
 }
 
 }  // namespace
 
-CpuSet room_of(const Subject& subject) {
-  const CpuSet& allowed = subject.topology.allowed_cpus;
-  return subject.team.empty() ? allowed : near_cpus(subject.team) & allowed;
+CpuSet usable_near_cpus(const CheckedProcess& checked) {
+  const CpuSet& allowed = checked.topology.allowed_cpus;
+  return checked.gpus.empty() ? allowed : near_cpus(checked.gpus) & allowed;
 }
 
-std::vector<Finding> find_symptoms(const Subject& subject) {
+std::vector<Finding> find_process_faults(const CheckedProcess& checked) {
   constexpr std::array tests{squeezed_onto_one_core, main_thread_pinned, isolated_by_slurm,
-                             nearest_port_down,      nccl_has_one_nic,   planned_blindly};
+                             nearest_port_down,      nccl_has_one_nic,   planned_without_locality};
   std::vector<Finding> findings;
   for (const auto test : tests) {
-    if (auto finding = test(subject)) findings.push_back(std::move(*finding));
+    if (auto finding = test(checked)) findings.push_back(std::move(*finding));
   }
-  if (!subject.plan) return findings;
-  for (const auto& warning : subject.plan->warnings) {
+  if (!checked.plan) return findings;
+  for (const auto& warning : checked.plan->warnings) {
     findings.push_back({Severity::warning, "degraded-plan", warning, "see 'rankbind plan'"});
   }
   return findings;
 }
 
-void weigh_exterior(Report& report, const Subject& subject, const NodeSet& expected_nodes) {
-  explain_threads(report.cpu, subject);
-  weigh_pages(report.memory, subject, expected_nodes);
+void check_threads_and_pages(Report& report, const CheckedProcess& checked,
+                             const NodeSet& expected_nodes) {
+  explain_stray_threads(report.cpu, checked);
+  check_pages(report.memory, checked, expected_nodes);
 }
 
 }  // namespace rankbind

@@ -7,11 +7,11 @@
 // The faults of one process that lie beyond its four checks. Pure.
 namespace rankbind {
 
-struct Subject {
+struct CheckedProcess {
   /// The node, as the process may use it.
   const Topology& topology;
   const Process& process;
-  const Team& team;
+  const RankGpus& gpus;
   /// The plan that rankbind gave it, if any.
   const std::optional<RankPlan>& plan;
   /// The GPUs that it works with, by its open files.
@@ -19,11 +19,12 @@ struct Subject {
 };
 
 /// The allowed CPUs near its GPUs; without a GPU, all of them.
-CpuSet room_of(const Subject& subject);
+CpuSet usable_near_cpus(const CheckedProcess& checked);
 
-std::vector<Finding> find_symptoms(const Subject& subject);
+std::vector<Finding> find_process_faults(const CheckedProcess& checked);
 
 /// Adds what only the outside shows: threads that were left behind, and where the pages are.
-void weigh_exterior(Report& report, const Subject& subject, const NodeSet& expected_nodes);
+void check_threads_and_pages(Report& report, const CheckedProcess& checked,
+                             const NodeSet& expected_nodes);
 
 }  // namespace rankbind

@@ -21,7 +21,7 @@ bool Record::ok() const {
 }
 
 bool Record::degraded() const {
-  // What the machine lacks has no fix, and is no degradation.
+  // A GPU or NIC that the machine lacks is unavailable too, but --strict lets that pass.
   const bool mendable = report.cpu.status == Status::unavailable && !report.cpu.fix.empty();
   return !findings.empty() || mendable || report.memory.status == Status::unavailable ||
          (cuda && cuda->status == Status::unavailable);

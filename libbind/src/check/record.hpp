@@ -29,7 +29,7 @@ struct Finding {
 };
 
 /// What a process takes of its node. Ranks are compared with each other by this alone.
-struct Footprint {
+struct ResourceUse {
   /// The launcher's process id, or 0. Ranks of one job on a node have the same.
   int launcher = 0;
   /// The job's ranks on the node, or 0 if unknown.
@@ -41,7 +41,7 @@ struct Footprint {
   CpuSet cpus;
   IdSet cores;
   /// The cores that it could have been given.
-  IdSet room;
+  IdSet near_cores;
   /// The GPUs that it surely uses: an id, or "id/part" for a MIG instance or tile.
   std::vector<std::string> gpus;
   /// How many GPUs its job could use.
@@ -64,7 +64,7 @@ struct Record {
   std::string name;
   std::optional<Check> cuda;
   std::vector<Finding> findings;
-  Footprint footprint;
+  ResourceUse uses;
 
   /// The report's checks, and CUDA's if there is one.
   [[nodiscard]] std::vector<std::pair<std::string_view, const Check*>> checks() const;

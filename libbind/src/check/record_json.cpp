@@ -7,17 +7,17 @@
 namespace rankbind {
 namespace {
 
-Json footprint_object(const Footprint& footprint) {
-  Json entry{{"launcher", footprint.launcher}, {"local_size", footprint.local_size}};
-  if (footprint.planned) entry["planned"] = true;
-  if (!footprint.cores.empty()) entry["cores"] = footprint.cores.str();
-  if (!footprint.room.empty()) entry["room"] = footprint.room.str();
-  if (!footprint.gpus.empty()) {
-    entry["gpus"] = footprint.gpus;
-    entry["of"] = footprint.gpus_available;
+Json uses_object(const ResourceUse& uses) {
+  Json entry{{"launcher", uses.launcher}, {"local_size", uses.local_size}};
+  if (uses.planned) entry["planned"] = true;
+  if (!uses.cores.empty()) entry["cores"] = uses.cores.str();
+  if (!uses.near_cores.empty()) entry["room"] = uses.near_cores.str();
+  if (!uses.gpus.empty()) {
+    entry["gpus"] = uses.gpus;
+    entry["of"] = uses.gpus_available;
   }
-  for (const auto& [cpus, threads] : footprint.busy) entry["busy"][cpus.str()] = threads;
-  if (footprint.nccl_nics) entry["nccl"] = *footprint.nccl_nics;
+  for (const auto& [cpus, threads] : uses.busy) entry["busy"][cpus.str()] = threads;
+  if (uses.nccl_nics) entry["nccl"] = *uses.nccl_nics;
   return entry;
 }
 
@@ -55,22 +55,22 @@ Check read_check(const Json& entry) {
           entry.value("fix", "")};
 }
 
-Footprint read_footprint(const Json& entry, const Check& cpu) {
-  Footprint footprint;
-  footprint.launcher = read_count(entry, "launcher").value_or(0);
-  footprint.local_size = read_count(entry, "local_size").value_or(0);
-  footprint.planned = entry.value("planned", false);
-  footprint.cores = IdSet::parse(entry.value("cores", ""));
+ResourceUse read_uses(const Json& entry, const Check& cpu) {
+  ResourceUse uses;
+  uses.launcher = read_count(entry, "launcher").value_or(0);
+  uses.local_size = read_count(entry, "local_size").value_or(0);
+  uses.planned = entry.value("planned", false);
+  uses.cores = IdSet::parse(entry.value("cores", ""));
   // The list may be long, so the line has it only once.
-  if (!footprint.cores.empty()) footprint.cpus = CpuSet::parse(cpu.actual);
-  footprint.room = IdSet::parse(entry.value("room", ""));
-  footprint.gpus = entry.value("gpus", footprint.gpus);
-  footprint.gpus_available = read_count(entry, "of").value_or(0);
+  if (!uses.cores.empty()) uses.cpus = CpuSet::parse(cpu.actual);
+  uses.near_cores = IdSet::parse(entry.value("room", ""));
+  uses.gpus = entry.value("gpus", uses.gpus);
+  uses.gpus_available = read_count(entry, "of").value_or(0);
   if (const auto busy = entry.find("busy"); busy != entry.end()) {
-    for (const auto& item : busy->items()) footprint.busy[CpuSet::parse(item.key())] = item.value();
+    for (const auto& item : busy->items()) uses.busy[CpuSet::parse(item.key())] = item.value();
   }
-  if (entry.contains("nccl")) footprint.nccl_nics = entry["nccl"].get<std::string>();
-  return footprint;
+  if (entry.contains("nccl")) uses.nccl_nics = entry["nccl"].get<std::string>();
+  return uses;
 }
 
 Record read_record(const Json& line) {
@@ -91,7 +91,7 @@ Record read_record(const Json& line) {
     record.findings.push_back({read_status(entry, {Severity::warning, Severity::failure}),
                                entry.at("kind"), entry.value("cause", ""), entry.value("fix", "")});
   }
-  if (line.contains("uses")) record.footprint = read_footprint(line["uses"], record.report.cpu);
+  if (line.contains("uses")) record.uses = read_uses(line["uses"], record.report.cpu);
   if (!line.at("ok").get<bool>() && record.ok()) reject("it is not ok, yet nothing in it failed");
   return record;
 }
@@ -105,7 +105,7 @@ std::string record_json(const Record& record, std::size_t limit) {
   if (record.cuda) line["checks"]["cuda"] = check_object(*record.cuda);
   if (record.size) line["size"] = *record.size;
   if (record.pid) line.update({{"pid", *record.pid}, {"name", record.name}});
-  line["uses"] = footprint_object(record.footprint);
+  line["uses"] = uses_object(record.uses);
   for (const auto& [severity, kind, cause, fix] : record.findings) {
     line["findings"].push_back(
         {{"status", name_of(severity)}, {"kind", kind}, {"cause", cause}, {"fix", fix}});

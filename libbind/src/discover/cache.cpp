@@ -70,7 +70,8 @@ std::string mounts_in_sysfs() {
   return text;
 }
 
-/// Differs after a reboot or a change of hardware, and in another container. Empty if it cannot.
+/// Differs after a reboot or a change of hardware, and in another container. Empty if the kernel
+/// gives no boot id, since a reboot would then go unseen.
 std::string node_fingerprint() {
   std::string text = read_kernel_file("/proc/sys/kernel/random/boot_id").value_or("");
   if (text.empty()) return text;
@@ -103,7 +104,8 @@ std::string device_fingerprint(const Hardware& hardware) {
   return text;
 }
 
-/// The file is three of these, for the node, its devices and the content, and then the content.
+/// The file holds digests of the node's fingerprint, of its devices' and of the content, and then
+/// the content.
 std::string digest(std::string_view text) {
   return fmt::format("{:016x}\n", std::hash<std::string_view>()(text));
 }

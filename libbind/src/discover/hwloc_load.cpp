@@ -80,7 +80,9 @@ HwlocTree restore_tree(const std::string& xml) {
   const auto allow = [&](unsigned long which) {
     return hwloc_topology_allow(tree.get(), nullptr, nullptr, which) == 0;
   };
-  // Outside any cpuset, the second would leave the limits of the process that saved the tree.
+  // Allow everything first. Outside any cpuset, applying the local restrictions changes nothing,
+  // and
+  // would leave the limits of the process that saved the tree.
   const bool restored = load_xml(tree, xml) && allow(HWLOC_ALLOW_FLAG_ALL) &&
                         allow(HWLOC_ALLOW_FLAG_LOCAL_RESTRICTIONS);
   return restored ? tree : read_hardware().tree();

@@ -21,7 +21,7 @@ std::string_view subtype_of(hwloc_obj_t object) {
 
 /// hwloc gives HBM, CXL and GPU memory the CPUs that are near them. Of the nodes that claim a CPU,
 /// its ordinary memory sorts first.
-auto ordinariness(hwloc_obj_t node) {
+auto dram_first_order(hwloc_obj_t node) {
   const bool special = !subtype_of(node).empty() && subtype_of(node) != "DRAM";
   return std::tuple(special, hwloc_bitmap_weight(node->cpuset), node->os_index);
 }
@@ -72,22 +72,22 @@ void read_processors(hwloc_topology_t tree, Topology& topology) {
 
 void read_memory(hwloc_topology_t tree, Topology& topology) {
   auto objects = objects_of_type(tree, HWLOC_OBJ_NUMANODE);
-  std::ranges::sort(objects, {}, ordinariness);
+  std::ranges::sort(objects, {}, dram_first_order);
 
   std::map<hwloc_obj_t, std::map<int, int>> distances;
   for_each_distance(tree, "NUMALatency", [&](hwloc_obj_t from, hwloc_obj_t to, auto value) {
     distances[from][static_cast<int>(to->os_index)] = static_cast<int>(value);
   });
 
-  CpuSet homeless = topology.cpus;
+  CpuSet without_node = topology.cpus;
   NodeSet ids;
   for (auto* object : objects) {
     NumaNode& node = topology.numa_nodes.emplace_back();
     node.id = static_cast<int>(object->os_index);
     node.bytes = object->attr->numanode.local_memory;
     node.distances = distances[object];
-    if (subtype_of(object) != "GPUMemory") node.cpus = to_id_set(object->cpuset) & homeless;
-    homeless -= node.cpus;
+    if (subtype_of(object) != "GPUMemory") node.cpus = to_id_set(object->cpuset) & without_node;
+    without_node -= node.cpus;
     ids.insert(node.id);
   }
   std::ranges::sort(topology.numa_nodes, {}, &NumaNode::id);

@@ -14,8 +14,8 @@
 namespace rankbind {
 namespace {
 
-// The lease is the range from 0 to (uid, pid). The next turn lies beyond any such range, and has
-// the length of a pid.
+// A lease is a lock on the bytes from 0, whose length encodes the holder's uid and pid. A claim on
+// the next turn is a lock that starts beyond any lease, and whose length is the waiter's pid.
 constexpr int pid_bits = 24;
 constexpr off_t turn_byte = off_t{1} << 60;
 
@@ -130,7 +130,8 @@ void GpuLock::give_up_turn() {
 
 bool GpuLock::next_turn_is_anothers() {
   const auto pid = others_lock(file_, turn_byte);
-  // One colleague's Ctrl-Z must not keep GPUs idle for everyone.
+  // A stopped waiter loses its turn, so that one user's Ctrl-Z does not keep GPUs idle for
+  // everyone.
   return pid && process_status(static_cast<pid_t>(*pid)).value_or(ProcessStatus{}).state != 'T';
 }
 

@@ -80,10 +80,10 @@ std::optional<std::vector<int>> GpuPool::lease(std::vector<GpuLock>& locks, cons
 }
 
 MaskSetting GpuPool::mask_for(const std::vector<int>& chosen) const {
-  std::vector<Device> team;
-  team.reserve(chosen.size());
-  for (const int device : chosen) team.push_back(devices_[device]);
-  return mask_showing(topology_, std::move(team));
+  std::vector<Device> gpus;
+  gpus.reserve(chosen.size());
+  for (const int device : chosen) gpus.push_back(devices_[device]);
+  return mask_showing(topology_, std::move(gpus));
 }
 
 Request GpuPool::narrow(Request request, const std::vector<int>& chosen) const {

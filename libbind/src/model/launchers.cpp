@@ -149,7 +149,7 @@ std::optional<Membership> find_membership(const Environment& environment,
   if (inner == nullptr) return std::nullopt;
   Membership member = read_membership(*inner, environment);
   if (const int depth = std::get<0>(inner_nesting); depth < length(ancestors)) {
-    member.starter = ancestors[depth];
+    member.launcher_process = ancestors[depth];
   }
   return member;
 }

@@ -23,7 +23,7 @@ struct Membership {
   /// Not every launcher says.
   std::optional<int> local_size;
   /// The launcher's process on this node, unless a PID namespace hides it.
-  std::optional<Ancestor> starter;
+  std::optional<Ancestor> launcher_process;
 
   /// The local size, or else the least that it can be.
   [[nodiscard]] int tasks_here() const { return local_size.value_or(local_rank + 1); }

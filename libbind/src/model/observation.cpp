@@ -4,7 +4,8 @@
 
 namespace rankbind {
 
-std::optional<Membership> job_of(Environment environment, const MembershipFinder& find) {
+std::optional<Membership> effective_membership(Environment environment,
+                                               const MembershipFinder& find) {
   auto inner = find(environment);
   if (!inner || inner->kind != LauncherKind::rankbind) return inner;
   environment.erase(std::string(plan_variable));

@@ -25,7 +25,7 @@ struct Thread {
 using GpuFile = std::variant<int, PciAddress>;
 
 /// What /proc tells of another process.
-struct Exterior {
+struct ThreadsAndPages {
   pid_t pid = 0;
   pid_t parent = 0;
   std::string name;
@@ -53,13 +53,14 @@ struct Process {
   Observation seen;
   std::optional<Membership> member;
   /// Absent if the process is this one.
-  std::optional<Exterior> exterior;
+  std::optional<ThreadsAndPages> inspected;
 };
 
 using MembershipFinder = std::function<std::optional<Membership>(const Environment&)>;
 
 /// The job that a process is a rank of. A rankbind that wraps another launcher's rank, and stays to
 /// supervise it, starts no job of its own.
-std::optional<Membership> job_of(Environment environment, const MembershipFinder& find);
+std::optional<Membership> effective_membership(Environment environment,
+                                               const MembershipFinder& find);
 
 }  // namespace rankbind

@@ -60,7 +60,8 @@ auto on_scratch_thread(Probe probe) {
                   thread = gettid();
                   return probe();
                 }).get();
-  // It outlives the join by a moment, and must not be counted among the program's own.
+  // The kernel lists the thread for a moment after the join. Wait until it is gone, or `bind` would
+  // warn of it as one of the program's threads.
   for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left) {
     usleep(10);
   }

@@ -7,10 +7,10 @@
 
 namespace rankbind {
 
-enum class Grain { core, thread };
+enum class Granularity { core, thread };
 
 /// A core or a hardware thread, to be handed out whole.
-struct Unit {
+struct CpuUnit {
   enum Level { socket, numa_node, l3_cache, core, levels };
 
   CpuSet cpus;
@@ -18,13 +18,14 @@ struct Unit {
   std::array<int, levels> domain{};
 };
 
-/// Where each CPU lies in the machine, and how to cut a set of them along its seams.
+/// Where each CPU lies in the machine, and how to cut a set of them at socket, NUMA and L3
+/// boundaries.
 class CpuLayout {
  public:
   explicit CpuLayout(const Topology& topology);
 
   /// The cores or threads of `cpus`, in the machine's order. A core holds only threads in `cpus`.
-  [[nodiscard]] std::vector<Unit> units(const CpuSet& cpus, Grain grain) const;
+  [[nodiscard]] std::vector<CpuUnit> units(const CpuSet& cpus, Granularity granularity) const;
 
   /// The places, in the topology's list, of the cores that `cpus` touches.
   [[nodiscard]] IdSet cores_of(const CpuSet& cpus) const;
@@ -35,7 +36,7 @@ class CpuLayout {
   [[nodiscard]] std::vector<CpuSet> divide(const CpuSet& cpus, int parts) const;
 
  private:
-  std::vector<std::array<int, Unit::levels>> domains_;  // By CPU.
+  std::vector<std::array<int, CpuUnit::levels>> domains_;  // By CPU.
 };
 
 }  // namespace rankbind

@@ -13,11 +13,12 @@
 namespace rankbind {
 namespace {
 
-std::vector<ClaimGroup> group_claims(const std::vector<Claim>& claims, const CpuSet& pool) {
-  std::vector<ClaimGroup> groups;
+std::vector<RanksNearSameCpus> group_by_near_cpus(const std::vector<WantedCpus>& wants,
+                                                  const CpuSet& pool) {
+  std::vector<RanksNearSameCpus> groups;
   std::map<CpuSet, int> group_with;
-  for (int member = 0; member < length(claims); ++member) {
-    const auto& [near, extra] = claims[member];
+  for (int member = 0; member < length(wants); ++member) {
+    const auto& [near, extra] = wants[member];
     const bool far = !near.intersects(pool) && !extra.intersects(pool);
     const auto [found, is_new] =
         group_with.emplace(near.intersects(pool) ? near & pool : near, length(groups));
@@ -25,23 +26,24 @@ std::vector<ClaimGroup> group_claims(const std::vector<Claim>& claims, const Cpu
     groups[found->second].members.push_back(member);
   }
   // Those with the least choice choose first.
-  std::ranges::stable_sort(groups, {}, [](const ClaimGroup& group) {
-    return std::tuple(group.far, group.reach.size(), group.near.first());
+  std::ranges::stable_sort(groups, {}, [](const RanksNearSameCpus& group) {
+    return std::tuple(group.far, group.usable.size(), group.near.first());
   });
   return groups;
 }
 
-/// Sorts groups into sets such that the reaches of different sets do not overlap.
-std::vector<std::vector<ClaimGroup*>> find_rivals(std::vector<ClaimGroup>& groups) {
+/// Sorts groups into sets such that the usable CPUs of different sets do not overlap.
+std::vector<std::vector<RanksNearSameCpus*>> find_overlapping_groups(
+    std::vector<RanksNearSameCpus>& groups) {
   std::vector<int> set_of(groups.size());
   for (int one = 0; one < length(groups); ++one) {
     set_of[one] = one;
     for (int other = 0; other < one; ++other) {
-      if (!groups[one].reach.intersects(groups[other].reach)) continue;
+      if (!groups[one].usable.intersects(groups[other].usable)) continue;
       std::replace(set_of.begin(), set_of.begin() + one, int{set_of[other]}, one);
     }
   }
-  std::vector<std::vector<ClaimGroup*>> sets(groups.size());
+  std::vector<std::vector<RanksNearSameCpus*>> sets(groups.size());
   for (int one = 0; one < length(groups); ++one) sets[set_of[one]].push_back(&groups[one]);
   std::erase_if(sets, [](const auto& set) { return set.empty(); });
   return sets;
@@ -49,24 +51,24 @@ std::vector<std::vector<ClaimGroup*>> find_rivals(std::vector<ClaimGroup>& group
 
 }  // namespace
 
-std::vector<CpuSet> CpuDealer::deal(const std::vector<Claim>& claims) const {
-  auto groups = group_claims(claims, pool_);
-  for (const auto& rivals : find_rivals(groups)) {
-    if (rivals.size() == 1 && !rivals[0]->far) {
-      rivals[0]->owned = rivals[0]->reach;
-    } else if (!settle_contest(topology_, layout_, rivals, Grain::core)) {
-      settle_contest(topology_, layout_, rivals, Grain::thread);
+std::vector<CpuSet> CpuAllocator::assign(const std::vector<WantedCpus>& wants) const {
+  auto groups = group_by_near_cpus(wants, pool_);
+  for (const auto& overlapping : find_overlapping_groups(groups)) {
+    if (overlapping.size() == 1 && !overlapping[0]->far) {
+      overlapping[0]->owned = overlapping[0]->usable;
+    } else if (!divide_overlapping_cpus(topology_, layout_, overlapping, Granularity::core)) {
+      divide_overlapping_cpus(topology_, layout_, overlapping, Granularity::thread);
     }
   }
-  std::vector<CpuSet> shares(claims.size());
-  for (const ClaimGroup& group : groups) {
+  std::vector<CpuSet> shares(wants.size());
+  for (const RanksNearSameCpus& group : groups) {
     auto parts = layout_.divide(group.owned, length(group.members));
     for (int i = 0; i < length(parts); ++i) shares[group.members[i]] = std::move(parts[i]);
   }
   return shares;
 }
 
-CpuSet CpuDealer::everything_near(const CpuSet& near) const {
+CpuSet CpuAllocator::everything_near(const CpuSet& near) const {
   if (near.intersects(pool_)) return near & pool_;
   const NodeSet home = home_nodes(topology_, near);
   std::map<int, CpuSet> by_distance;
@@ -76,8 +78,8 @@ CpuSet CpuDealer::everything_near(const CpuSet& near) const {
   return by_distance.empty() ? pool_ : by_distance.begin()->second & pool_;
 }
 
-CpuSet CpuDealer::trim(const CpuSet& share, int cores) const {
-  const auto units = layout_.units(share, Grain::core);
+CpuSet CpuAllocator::trim(const CpuSet& share, int cores) const {
+  const auto units = layout_.units(share, Granularity::core);
   if (length(units) < cores) {
     reject(
         "{} for each rank cannot fit: with every GPU taken to be busy, "
@@ -89,8 +91,8 @@ CpuSet CpuDealer::trim(const CpuSet& share, int cores) const {
   return kept;
 }
 
-void CpuDealer::resize(std::vector<CpuSet>& shares, const std::vector<Claim>& claims,
-                       int cores) const {
+void CpuAllocator::resize(std::vector<CpuSet>& shares, const std::vector<WantedCpus>& wants,
+                          int cores) const {
   if (const int have = layout_.cores_of(pool_).size(); have / length(shares) < cores) {
     reject("{} of {} each cannot fit: the job has {} (CPUs {})", count_of(length(shares), "rank"),
            count_of(cores, "core"), count_of(have, "core"), pool_.str());
@@ -98,9 +100,9 @@ void CpuDealer::resize(std::vector<CpuSet>& shares, const std::vector<Claim>& cl
   CpuSet idle = pool_;
   std::vector<int> missing(shares.size(), cores);
   const auto take_from = [&](int rank, const CpuSet& cpus) {
-    for (const Unit& unit : layout_.units(cpus & idle, Grain::core)) {
+    for (const CpuUnit& unit : layout_.units(cpus & idle, Granularity::core)) {
       if (missing[rank] == 0) break;
-      const CpuSet core = topology_.cores[unit.domain[Unit::core]] & pool_;
+      const CpuSet core = topology_.cores[unit.domain[CpuUnit::core]] & pool_;
       shares[rank] |= core;
       idle -= core;
       --missing[rank];
@@ -111,7 +113,7 @@ void CpuDealer::resize(std::vector<CpuSet>& shares, const std::vector<Claim>& cl
   }
   for (int rank = 0; rank < length(shares); ++rank) {
     while (missing[rank] > 0) {
-      take_from(rank, CpuDealer(topology_, layout_, idle).everything_near(claims[rank].near));
+      take_from(rank, CpuAllocator(topology_, layout_, idle).everything_near(wants[rank].near));
     }
   }
 }

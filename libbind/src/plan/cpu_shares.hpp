@@ -7,28 +7,29 @@
 namespace rankbind {
 
 /// The CPUs that one rank would like, whether or not the pool has them.
-struct Claim {
+struct WantedCpus {
   CpuSet near;
   /// To be used once the near ones are taken.
   CpuSet extra;
 };
 
 /// Hands out the CPUs of a pool.
-class CpuDealer {
+class CpuAllocator {
  public:
-  CpuDealer(const Topology& topology, const CpuLayout& layout, CpuSet pool)
+  CpuAllocator(const Topology& topology, const CpuLayout& layout, CpuSet pool)
       : topology_(topology), layout_(layout), pool_(std::move(pool)) {}
 
-  /// An even share for each claim, disjoint if the pool allows. Of equal claims, earlier ones get
-  /// earlier cores. A claim with nothing in the pool gets the nearest cores that others can spare.
-  [[nodiscard]] std::vector<CpuSet> deal(const std::vector<Claim>& claims) const;
+  /// An even share for each rank, disjoint if the pool allows. Of ranks that want the same CPUs,
+  /// earlier ones get earlier cores. A rank that wants none of the pool gets the nearest cores that
+  /// the others can spare.
+  [[nodiscard]] std::vector<CpuSet> assign(const std::vector<WantedCpus>& wants) const;
 
   /// All of the pool that is near, or failing that, the nearest.
   [[nodiscard]] CpuSet everything_near(const CpuSet& near) const;
 
   /// Makes each share exactly `cores` cores: its own first, then the nearest idle ones.
   /// Throws InputError if the pool is too small.
-  void resize(std::vector<CpuSet>& shares, const std::vector<Claim>& claims, int cores) const;
+  void resize(std::vector<CpuSet>& shares, const std::vector<WantedCpus>& wants, int cores) const;
 
   /// The first `cores` cores of a share that cannot grow, since the cores around it are other
   /// launches' or ranks'. Throws InputError if it has fewer.

@@ -58,12 +58,12 @@ void order_by_connection(const Topology& topology, std::vector<Device>& devices,
   std::vector<int> order(devices.size());
   std::iota(order.begin(), order.end(), 0);
 
-  // The connections of `device`, were it at `place`, to the team's other members before `end`.
+  // The connections of `device`, were it at `place`, to its group's other devices before `end`.
   const auto fit = [&](int device, int place, int end) {
     std::uint64_t sum = 0;
     const int first = place / size * size;
-    for (int mate = first; mate < std::min(first + size, end); ++mate) {
-      if (mate != place) sum += table[device][order[mate]] + table[order[mate]][device];
+    for (int other = first; other < std::min(first + size, end); ++other) {
+      if (other != place) sum += table[device][order[other]] + table[order[other]][device];
     }
     return sum;
   };
@@ -84,13 +84,13 @@ void order_by_connection(const Topology& topology, std::vector<Device>& devices,
     }
   }
 
-  std::set<std::set<int>> teams;
+  std::set<std::set<int>> groups;
   for (auto first = order.begin(); first != order.begin() + placed; first += size) {
-    teams.emplace(first, first + size);
+    groups.emplace(first, first + size);
   }
   const auto original = std::exchange(devices, {});
-  for (const auto& team : teams) {
-    for (const int index : team) devices.push_back(original[index]);
+  for (const auto& gpus : groups) {
+    for (const int index : gpus) devices.push_back(original[index]);
   }
 }
 
@@ -120,29 +120,30 @@ std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& vis
   return chosen;
 }
 
-std::vector<Team> form_teams(const Topology& topology, std::vector<Device> devices, int size,
-                             bool keep_order) {
+std::vector<RankGpus> group_gpus(const Topology& topology, std::vector<Device> devices, int size,
+                                 bool keep_order) {
   if (size > 1 && !keep_order) order_by_connection(topology, devices, size);
-  std::vector<Team> teams;
+  std::vector<RankGpus> groups;
   for (auto first = devices.begin(); devices.end() - first >= size; first += size) {
-    teams.emplace_back(first, first + size);
+    groups.emplace_back(first, first + size);
   }
-  return teams;
+  return groups;
 }
 
-int team_of_rank(int rank, int ranks, int teams, Mapping mapping) {
-  return mapping == Mapping::block && ranks > teams ? run_start(rank, ranks, teams) : rank % teams;
+int gpu_group_of_rank(int rank, int ranks, int groups, Mapping mapping) {
+  return mapping == Mapping::block && ranks > groups ? run_start(rank, ranks, groups)
+                                                     : rank % groups;
 }
 
-CpuSet near_cpus(const Team& team) {
+CpuSet near_cpus(const RankGpus& gpus) {
   CpuSet cpus;
-  for (const Device& device : team) cpus |= device.gpu->locality.cpus;
+  for (const Device& device : gpus) cpus |= device.gpu->locality.cpus;
   return cpus;
 }
 
-std::string describe(const Team& team) {
+std::string describe(const RankGpus& gpus) {
   IdSet ids;
-  for (const Device& device : team) ids.insert(device.gpu->id);
+  for (const Device& device : gpus) ids.insert(device.gpu->id);
   return (ids.size() == 1 ? "GPU " : "GPUs ") + ids.str();
 }
 

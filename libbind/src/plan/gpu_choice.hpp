@@ -8,7 +8,7 @@
 namespace rankbind {
 
 /// The GPUs of one rank.
-using Team = std::vector<Device>;
+using RankGpus = std::vector<Device>;
 
 /// The visible devices that `--gpus` names, in its order; all of them if it is empty.
 /// Throws InputError for one that does not exist, is not visible or is named twice.
@@ -17,16 +17,16 @@ std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& vis
 
 /// Groups devices by `size`: in the given order, or else with the best-connected together.
 /// Devices that fill no group are left out.
-std::vector<Team> form_teams(const Topology& topology, std::vector<Device> devices, int size,
-                             bool keep_order);
+std::vector<RankGpus> group_gpus(const Topology& topology, std::vector<Device> devices, int size,
+                                 bool keep_order);
 
-/// Which of `teams` teams the `rank`-th of `ranks` ranks gets.
-int team_of_rank(int rank, int ranks, int teams, Mapping mapping);
+/// Which of `groups` groups of GPUs the `rank`-th of `ranks` ranks gets.
+int gpu_group_of_rank(int rank, int ranks, int groups, Mapping mapping);
 
-/// The CPUs near any GPU of the team.
-CpuSet near_cpus(const Team& team);
+/// The CPUs near any of the GPUs.
+CpuSet near_cpus(const RankGpus& gpus);
 
 /// "GPU 3", or "GPUs 0-1".
-std::string describe(const Team& team);
+std::string describe(const RankGpus& gpus);
 
 }  // namespace rankbind

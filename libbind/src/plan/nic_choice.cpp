@@ -65,8 +65,8 @@ NicCandidates candidate_nics(const Topology& topology, const std::vector<std::st
   return candidates;
 }
 
-NicShare nearest_nics(const Topology& topology, const Nics& candidates, const Locality& place) {
-  NicShare nearest;
+NearestNics nearest_nics(const Topology& topology, const Nics& candidates, const Locality& place) {
+  NearestNics nearest;
   for (const Nic* nic : candidates) {
     const Closeness how_close = closeness(topology, place, nic->locality);
     if (how_close < nearest.closeness) nearest = {{}, how_close};
@@ -75,9 +75,9 @@ NicShare nearest_nics(const Topology& topology, const Nics& candidates, const Lo
   return nearest;
 }
 
-std::vector<NicShare> deal_nics(const Topology& topology, const Nics& candidates,
-                                const std::vector<const Locality*>& users) {
-  std::vector<NicShare> shares(users.size());
+std::vector<NearestNics> assign_nics(const Topology& topology, const Nics& candidates,
+                                     const std::vector<const Locality*>& users) {
+  std::vector<NearestNics> shares(users.size());
   std::map<Nics, std::vector<int>> sharers;
   for (int user = 0; user < length(users); ++user) {
     const bool as_before = user > 0 && *users[user] == *users[user - 1];

@@ -19,17 +19,17 @@ struct NicCandidates {
 /// Throws InputError for a pattern that matches no NIC that is up.
 NicCandidates candidate_nics(const Topology& topology, const std::vector<std::string>& patterns);
 
-struct NicShare {
+struct NearestNics {
   Nics nics;
   Closeness closeness = Closeness::anywhere;
 };
 
 /// All the candidates that are nearest to a place.
-NicShare nearest_nics(const Topology& topology, const Nics& candidates, const Locality& place);
+NearestNics nearest_nics(const Topology& topology, const Nics& candidates, const Locality& place);
 
 /// Gives each user its nearest NICs. Users with the same ones divide them evenly, in order.
-std::vector<NicShare> deal_nics(const Topology& topology, const Nics& candidates,
-                                const std::vector<const Locality*>& users);
+std::vector<NearestNics> assign_nics(const Topology& topology, const Nics& candidates,
+                                     const std::vector<const Locality*>& users);
 
 std::vector<std::string> names_of(const Nics& nics);
 

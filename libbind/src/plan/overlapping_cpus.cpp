@@ -11,54 +11,55 @@
 namespace rankbind {
 namespace {
 
-/// The groups take turns, one unit for each member, so that shares are as even as reaches allow.
-class Contest {
+/// The groups take turns, and take one core or thread for each of their ranks in a turn. Shares are
+/// then as even as the CPUs that each group can use allow.
+class OverlapDivider {
  public:
-  Contest(const Topology& topology, const CpuLayout& layout, const std::vector<ClaimGroup*>& groups,
-          Grain grain) {
+  OverlapDivider(const Topology& topology, const CpuLayout& layout,
+                 const std::vector<RanksNearSameCpus*>& groups, Granularity granularity) {
     CpuSet everything;
-    for (const ClaimGroup* group : groups) everything |= group->reach;
-    std::map<std::tuple<int, IdSet, IdSet>, int> lot_with;
-    for (Unit& unit : layout.units(everything, grain)) {
-      const int node = unit.domain[Unit::numa_node];
+    for (const RanksNearSameCpus* group : groups) everything |= group->usable;
+    std::map<std::tuple<int, IdSet, IdSet>, int> class_with;
+    for (CpuUnit& unit : layout.units(everything, granularity)) {
+      const int node = unit.domain[CpuUnit::numa_node];
       IdSet near_to;
-      IdSet in_reach_of;
+      IdSet usable_by;
       for (int group = 0; group < length(groups); ++group) {
         if (groups[group]->near.intersects(unit.cpus)) near_to.insert(group);
-        if (groups[group]->reach.intersects(unit.cpus)) in_reach_of.insert(group);
+        if (groups[group]->usable.intersects(unit.cpus)) usable_by.insert(group);
       }
       const auto [found, is_new] =
-          lot_with.emplace(std::tuple(node, near_to, in_reach_of), length(lots_));
-      if (is_new) lots_.push_back({{}, node, near_to.size()});
-      lots_[found->second].units.push_back(std::move(unit.cpus));
-      ++lots_[found->second].free;
+          class_with.emplace(std::tuple(node, near_to, usable_by), length(classes_));
+      if (is_new) classes_.push_back({{}, node, near_to.size()});
+      classes_[found->second].units.push_back(std::move(unit.cpus));
+      ++classes_[found->second].free;
     }
-    for (ClaimGroup* group : groups) {
-      enter(topology, *group, length(layout.units(group->near, grain)));
+    for (RanksNearSameCpus* group : groups) {
+      add_group(topology, *group, length(layout.units(group->near, granularity)));
     }
   }
 
   /// Sets what each group owns. Returns whether every member has a unit.
-  bool settle() {
+  bool divide() {
     for (bool progress = true; std::exchange(progress, false);) {
-      for (Player& player : players_) {
-        for (int left = length(player.group->members); left > 0 && take(player); --left) {
+      for (GroupState& state : states_) {
+        for (int left = length(state.group->members); left > 0 && take(state); --left) {
           progress = true;
         }
       }
     }
-    std::vector<int> next(lots_.size());
+    std::vector<int> next(classes_.size());
     bool enough = true;
-    for (Player& player : players_) {
-      ClaimGroup& group = *player.group;
+    for (GroupState& state : states_) {
+      RanksNearSameCpus& group = *state.group;
       group.owned = {};
-      for (const Option& option : player.options) {
-        for (int i = 0; i < option.taken; ++i) {
-          group.owned |= lots_[option.lot].units[next[option.lot]++];
+      for (const Source& source : state.sources) {
+        for (int i = 0; i < source.taken; ++i) {
+          group.owned |= classes_[source.unit_class].units[next[source.unit_class]++];
         }
       }
-      if (player.taken < length(group.members)) {
-        group.owned = group.reach;
+      if (state.taken < length(group.members)) {
+        group.owned = group.usable;
         enough = false;
       }
     }
@@ -66,68 +67,74 @@ class Contest {
   }
 
  private:
-  /// Units that no group tells apart. Only counts are dealt, so that shares come out unbroken.
-  struct Lot {
+  /// Units on one NUMA node that are near to, and usable by, the same groups. Turns settle only how
+  /// many of a class each group gets, so that its units can then be consecutive ones.
+  struct UnitClass {
     std::vector<CpuSet> units;
     int node = 0;
     int near_groups = 0;
     int free = 0;
   };
-  struct Option {
-    int lot = 0;
-    /// Lower is better: near, then wanted by nobody, then by NUMA distance, then by fewest rivals.
+  struct Source {
+    int unit_class = 0;
+    /// Lower is better: near this group, then near no group, then by NUMA distance, then near the
+    /// fewest groups.
     std::tuple<bool, bool, int, int> cost;
     int taken = 0;
   };
-  struct Player {
-    ClaimGroup* group = nullptr;
-    std::vector<Option> options;
+  struct GroupState {
+    RanksNearSameCpus* group = nullptr;
+    std::vector<Source> sources;
     int limit = 0;
     int taken = 0;
   };
 
-  void enter(const Topology& topology, ClaimGroup& group, int near_units) {
-    Player& player = players_.emplace_back();
-    player.group = &group;
+  void add_group(const Topology& topology, RanksNearSameCpus& group, int near_units) {
+    GroupState& state = states_.emplace_back();
+    state.group = &group;
     // A far group takes no more than it would have had near its GPU.
-    player.limit =
+    state.limit =
         group.far ? std::max(near_units, length(group.members)) : std::numeric_limits<int>::max();
     const NodeSet home = home_nodes(topology, group.near);
-    for (int index = 0; index < length(lots_); ++index) {
-      const Lot& lot = lots_[index];
-      if (!group.reach.intersects(lot.units.front())) continue;
-      const int distance = topology.numa_nodes.empty()
-                               ? 0
-                               : numa_distance(topology, home, topology.numa_nodes[lot.node]);
-      const bool near = group.near.intersects(lot.units.front());
-      player.options.push_back({index, {!near, lot.near_groups > 0, distance, lot.near_groups}});
+    for (int index = 0; index < length(classes_); ++index) {
+      const UnitClass& unit_class = classes_[index];
+      if (!group.usable.intersects(unit_class.units.front())) continue;
+      const int distance =
+          topology.numa_nodes.empty()
+              ? 0
+              : numa_distance(topology, home, topology.numa_nodes[unit_class.node]);
+      const bool near = group.near.intersects(unit_class.units.front());
+      state.sources.push_back(
+          {index, {!near, unit_class.near_groups > 0, distance, unit_class.near_groups}});
     }
   }
 
-  bool take(Player& player) {
-    // Among equals, keep to one unwanted lot, but spread over those that others need.
-    const auto rank = [&](const Option& option) {
-      const Lot& lot = lots_[option.lot];
-      const bool started = lot.near_groups == 0 && option.taken > 0;
-      return std::tuple(lot.free == 0, option.cost, !started, -lot.free);
+  bool take(GroupState& state) {
+    // Of classes that cost the same, stay in one that no group is near. Otherwise take from the
+    // fullest, so that no other group loses all of its near cores.
+    const auto preference = [&](const Source& source) {
+      const UnitClass& unit_class = classes_[source.unit_class];
+      const bool started = unit_class.near_groups == 0 && source.taken > 0;
+      return std::tuple(unit_class.free == 0, source.cost, !started, -unit_class.free);
     };
-    Option& best = *std::ranges::min_element(player.options, {}, rank);
-    if (player.taken == player.limit || lots_[best.lot].free == 0) return false;
-    --lots_[best.lot].free;
+    Source& best = *std::ranges::min_element(state.sources, {}, preference);
+    if (state.taken == state.limit || classes_[best.unit_class].free == 0) return false;
+    --classes_[best.unit_class].free;
     ++best.taken;
-    ++player.taken;
+    ++state.taken;
     return true;
   }
 
-  std::vector<Lot> lots_;
-  std::vector<Player> players_;
+  std::vector<UnitClass> classes_;
+  std::vector<GroupState> states_;
 };
 
 }  // namespace
 
-bool settle_contest(const Topology& topology, const CpuLayout& layout,
-                    const std::vector<ClaimGroup*>& groups, Grain grain) {
-  return Contest(topology, layout, groups, grain).settle();
+bool divide_overlapping_cpus(const Topology& topology, const CpuLayout& layout,
+                             const std::vector<RanksNearSameCpus*>& groups,
+                             Granularity granularity) {
+  return OverlapDivider(topology, layout, groups, granularity).divide();
 }
 
 }  // namespace rankbind

@@ -6,19 +6,22 @@
 
 namespace rankbind {
 
-/// Claims on the same CPUs.
-struct ClaimGroup {
+/// Ranks whose GPUs are near the same CPUs.
+struct RanksNearSameCpus {
   CpuSet near;
   /// What it may take: the near and extra CPUs in the pool, or the whole pool if it is far.
-  CpuSet reach;
+  CpuSet usable;
+  /// The pool has none of its near or extra CPUs.
   bool far = false;
   std::vector<int> members;
   CpuSet owned;
 };
 
-/// Sets what each of some overlapping groups owns: GPUs at different depths of the tree, or a far
-/// GPU and all the others. Returns whether every member has a unit of that grain.
-bool settle_contest(const Topology& topology, const CpuLayout& layout,
-                    const std::vector<ClaimGroup*>& groups, Grain grain);
+/// Sets `owned` for groups whose usable CPUs overlap. That happens when one GPU is near a NUMA node
+/// and another near its whole socket, or when a far GPU must borrow from the others. Returns
+/// whether every rank got a core or thread of its own.
+bool divide_overlapping_cpus(const Topology& topology, const CpuLayout& layout,
+                             const std::vector<RanksNearSameCpus*>& groups,
+                             Granularity granularity);
 
 }  // namespace rankbind

@@ -14,16 +14,17 @@ namespace {
 /// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
 bool mask_is_common(const Topology& topology, const Membership& member,
                     const Environment& environment) {
-  if (!member.starter) return false;
+  if (!member.launcher_process) return false;
   std::vector<std::string> names{std::string(traits(topology.vendor).mask)};
   if (topology.vendor == Vendor::amd) {
     names.insert(names.end(), {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"});
   }
   return std::ranges::all_of(names, [&](const std::string& name) {
     const auto value = lookup(environment, name);
-    const auto& words = member.starter->arguments;
+    const auto& words = member.launcher_process->arguments;
     const std::vector pair{name, value.value_or("")};
-    return lookup(member.starter->environment, name) == value || contains(words, join(pair, "=")) ||
+    return lookup(member.launcher_process->environment, name) == value ||
+           contains(words, join(pair, "=")) ||
            std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
   });
 }
@@ -33,8 +34,8 @@ int step_gpu_count(const Membership& member, const Environment& environment) {
   return member.kind == LauncherKind::slurm ? slurm::step_gpu_count(environment) : 0;
 }
 
-/// The GPUs to take as busy, chosen alike by every rank. Empty if no choice keeps the ranks apart,
-/// and each must make do with its local rank's part of its GPU's cores.
+/// The GPUs to take as busy, chosen alike by every rank. Empty if no such choice keeps the ranks
+/// apart: each must then cut its GPU's cores into a part for every local rank, and take its own.
 Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
                const Membership& member, const Request& request) {
   const auto gpus_where = [&](auto test) {
@@ -66,23 +67,23 @@ Gpus busy_gpus(const Topology& topology, const std::vector<Device>& visible,
 }
 
 /// It is certain if the rank's GPU is the one that a usual mapping of ranks to GPUs would give it.
-SeatGuess find_seat(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
-                    Mapping mapping) {
+OccupancyGuess infer_occupancy(Gpus busy, const std::vector<Device>& visible, int rank, int ranks,
+                               Mapping mapping) {
   // Nothing says how the ranks are spread over one GPU's partitions.
   if (!visible[0].part.empty()) return {{std::move(busy), ranks, rank}};
-  const int teams = std::max(length(busy) / length(visible), 1);
-  const int each = (ranks - 1) / teams + 1;
-  const auto team = (std::ranges::find(busy, visible[0].gpu) - busy.begin()) / length(visible);
+  const int groups = std::max(length(busy) / length(visible), 1);
+  const int each = (ranks - 1) / groups + 1;
+  const auto group = (std::ranges::find(busy, visible[0].gpu) - busy.begin()) / length(visible);
   // Sites whose GPU 0 is on the last socket count backwards.
   const auto fits = [&](int place) {
-    return team == place || (ranks >= teams && team == teams - 1 - place);
+    return group == place || (ranks >= groups && group == groups - 1 - place);
   };
-  const bool fits_cyclic = fits(rank % teams);
+  const bool fits_cyclic = fits(rank % groups);
   const bool fits_block = fits(rank / each);
-  const bool certain = each == 1 || fits_cyclic != fits_block || rank / teams == rank % each;
-  const bool forward = team == (mapping == Mapping::cyclic ? rank % teams : rank / each);
+  const bool certain = each == 1 || fits_cyclic != fits_block || rank / groups == rank % each;
+  const bool forward = group == (mapping == Mapping::cyclic ? rank % groups : rank / each);
   const bool cyclic = fits_cyclic == fits_block ? mapping == Mapping::cyclic : fits_cyclic;
-  return {{std::move(busy), each, cyclic ? rank / teams : rank % each},
+  return {{std::move(busy), each, cyclic ? rank / groups : rank % each},
           (fits_cyclic || fits_block) && (certain || forward)};
 }
 
@@ -103,16 +104,18 @@ bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visi
          !mask_is_common(topology, member, request.environment);
 }
 
-SeatGuess guess_seat(const Topology& topology, const std::vector<Device>& visible,
-                     const Membership& member, const Request& request, int ranks) {
+OccupancyGuess guess_occupancy(const Topology& topology, const std::vector<Device>& visible,
+                               const Membership& member, const Request& request, int ranks) {
   Gpus busy = busy_gpus(topology, visible, member, request);
   if (busy.empty()) {
     for (const Device& device : visible) append_unique(busy, device.gpu);
     return {{busy, ranks, member.local_rank}};
   }
-  SeatGuess guess = find_seat(std::move(busy), visible, member.local_rank, ranks, request.mapping);
+  OccupancyGuess guess =
+      infer_occupancy(std::move(busy), visible, member.local_rank, ranks, request.mapping);
   // Slurm gives two tasks one GPU only if there are too few.
-  guess.certain |= step_gpu_count(member, request.environment) > 0 && guess.seat.ranks_per_gpu == 1;
+  guess.certain |=
+      step_gpu_count(member, request.environment) > 0 && guess.occupancy.ranks_per_gpu == 1;
   return guess;
 }
 

@@ -17,14 +17,14 @@ bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible
 bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                        const Membership& member, const Request& request);
 
-struct SeatGuess {
-  Seat seat;
-  /// False if another rank may come to the same seat, and so to the same cores.
+struct OccupancyGuess {
+  GpuOccupancy occupancy;
+  /// False if another rank may infer the same place on the same GPU, and so take the same cores.
   bool certain = true;
 };
 
-/// Where a rank that is shown its own GPUs sits among the node's `ranks`.
-SeatGuess guess_seat(const Topology& topology, const std::vector<Device>& visible,
-                     const Membership& member, const Request& request, int ranks);
+/// How the node's `ranks` are spread over its GPUs, as one that is shown only its own must guess.
+OccupancyGuess guess_occupancy(const Topology& topology, const std::vector<Device>& visible,
+                               const Membership& member, const Request& request, int ranks);
 
 }  // namespace rankbind

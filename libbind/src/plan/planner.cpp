@@ -36,15 +36,16 @@ void gather_warnings(Plan& plan) {
 Planner::Planner(const Topology& topology, Request request)
     : topology_(topology), request_(std::move(request)), layout_(topology) {
   check_request(request_);
-  request_.environment = users_own(std::move(request_.environment));
+  request_.environment = users_environment(std::move(request_.environment));
   choose_pool();
-  choose_teams();
+  choose_gpu_groups();
   const int nodes = std::max(home_nodes(topology_, pool_).size(), 1);
-  ranks_ = request_.ranks.value_or(teams_.empty() ? nodes : length(teams_));
+  ranks_ = request_.ranks.value_or(gpu_groups_.empty() ? nodes : length(gpu_groups_));
   if (!request_.ranks) {
-    reasons_.push_back(teams_.empty() ? "one rank for each NUMA node, as there is no GPU to use"
-                                      : count_of(length(teams_[0]), "GPU") +
-                                            " for each rank, and as many ranks as that allows");
+    reasons_.push_back(gpu_groups_.empty()
+                           ? "one rank for each NUMA node, as there is no GPU to use"
+                           : count_of(length(gpu_groups_[0]), "GPU") +
+                                 " for each rank, and as many ranks as that allows");
   }
   auto candidates = candidate_nics(topology_, request_.nics);
   if (request_.bind_to.network) {
@@ -71,13 +72,13 @@ void Planner::choose_pool() {
     pool_ &= *cpus;
   }
   if (!request_.smt) {
-    for (const Unit& core : layout_.units(std::exchange(pool_, {}), Grain::core)) {
+    for (const CpuUnit& core : layout_.units(std::exchange(pool_, {}), Granularity::core)) {
       pool_.insert(core.cpus.first());
     }
   }
 }
 
-void Planner::choose_teams() {
+void Planner::choose_gpu_groups() {
   const VisibleGpus visible = visible_gpus(topology_, request_.environment);
   for (const auto* remark : {&visible.fault, &visible.doubt}) {
     if (!remark->empty()) warnings_.push_back(*remark);
@@ -95,27 +96,28 @@ void Planner::choose_teams() {
   if (request_.gpus_per_rank > std::max(length(devices_), 1)) {
     reject("each rank needs {} GPUs, but the job has {}", request_.gpus_per_rank, devices_.size());
   }
-  teams_ = form_teams(topology_, devices_, request_.gpus_per_rank, !request_.gpus.empty());
+  gpu_groups_ = group_gpus(topology_, devices_, request_.gpus_per_rank, !request_.gpus.empty());
   if (topology_.vendor == Vendor::intel && request_.visible == Visibility::rotate) {
     reject("--visible rotate cannot work on Intel GPUs, whose mask has no order; use own or all");
   }
 }
 
-std::vector<Share> Planner::deal() const {
-  std::vector<Team> teams(ranks_);
-  for (int rank = 0; rank < ranks_ && !teams_.empty(); ++rank) {
-    teams[rank] = teams_[team_of_rank(rank, ranks_, length(teams_), request_.mapping)];
+std::vector<Share> Planner::assign() const {
+  std::vector<RankGpus> groups(ranks_);
+  for (int rank = 0; rank < ranks_ && !gpu_groups_.empty(); ++rank) {
+    groups[rank] =
+        gpu_groups_[gpu_group_of_rank(rank, ranks_, length(gpu_groups_), request_.mapping)];
   }
-  return deal_shares(topology_, layout_, request_, pool_, nics_, std::move(teams));
+  return assign_shares(topology_, layout_, request_, pool_, nics_, std::move(groups));
 }
 
-MaskSetting Planner::mask_for(const Team& team) const {
-  if (team.empty()) return {};
+MaskSetting Planner::mask_for(const RankGpus& gpus) const {
+  if (gpus.empty()) return {};
   if (request_.visible == Visibility::all) return mask_showing(topology_, devices_);
-  std::vector<Device> shown = team;
+  std::vector<Device> shown = gpus;
   if (request_.visible == Visibility::rotate) {
     auto others = devices_;
-    std::rotate(others.begin(), std::ranges::find(others, team[0]), others.end());
+    std::rotate(others.begin(), std::ranges::find(others, gpus[0]), others.end());
     for (const Device& device : others) append_unique(shown, device);
   }
   return mask_showing(topology_, std::move(shown));
@@ -129,19 +131,20 @@ Idle Planner::idle_after(const std::vector<Share>& shares) const {
   for (const Share& share : shares) {
     cpus -= share.cpus;
     for (const Nic* nic : share.nics.nics) std::erase(nics, nic);
-    for (const Device& device : share.team) gpus -= {device.gpu->id};
+    for (const Device& device : share.gpus) gpus -= {device.gpu->id};
   }
   return {cpus, gpus.ids(), names_of(nics)};
 }
 
 Plan Planner::whole() const {
-  const auto shares = deal();
+  const auto shares = assign();
   Plan plan{{}, pool_, idle_after(shares), reasons_, warnings_};
-  std::vector<MaskSetting> masks(std::max(length(teams_), 1));
-  std::ranges::transform(teams_, masks.begin(), [&](const Team& team) { return mask_for(team); });
+  std::vector<MaskSetting> masks(std::max(length(gpu_groups_), 1));
+  std::ranges::transform(gpu_groups_, masks.begin(),
+                         [&](const RankGpus& gpus) { return mask_for(gpus); });
   plan.ranks.reserve(shares.size());
   for (int rank = 0; rank < ranks_; ++rank) {
-    const auto& mask = masks[team_of_rank(rank, ranks_, length(masks), request_.mapping)];
+    const auto& mask = masks[gpu_group_of_rank(rank, ranks_, length(masks), request_.mapping)];
     plan.ranks.push_back(describe_rank(rank, shares[rank], mask));
   }
   gather_warnings(plan);
@@ -149,32 +152,34 @@ Plan Planner::whole() const {
 }
 
 RankPlan Planner::one_rank(int local_rank) const {
-  const Share share = deal().at(local_rank);
-  return describe_rank(local_rank, share, mask_for(share.team));
+  const Share share = assign().at(local_rank);
+  return describe_rank(local_rank, share, mask_for(share.gpus));
 }
 
-RankPlan Planner::one_rank(int local_rank, const Seat& seat) const {
-  std::vector<Team> teams;
-  for (const Gpu* gpu : seat.busy) teams.insert(teams.end(), seat.ranks_per_gpu, {{gpu, ""}});
+RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const {
+  std::vector<RankGpus> groups;
+  for (const Gpu* gpu : occupancy.busy)
+    groups.insert(groups.end(), occupancy.ranks_per_gpu, {{gpu, ""}});
   Request everyone = request_;
   everyone.cores_per_rank.reset();
-  // The busy GPUs stand for per-gpu's "every GPU", which a device cgroup makes differ by rank.
+  // per-gpu divides the cores among the GPUs that this process may use, and under a device cgroup
+  // those differ from rank to rank. Dividing them among the busy GPUs does the same for all ranks.
   if (everyone.cores == CoreMode::per_gpu) everyone.cores = CoreMode::split;
-  const auto shares = deal_shares(topology_, layout_, everyone, pool_, nics_, std::move(teams));
+  const auto shares = assign_shares(topology_, layout_, everyone, pool_, nics_, std::move(groups));
 
   Share own{devices_, {}, {}, {{}, Closeness::pcie_switch}};
-  for (int i = seat.place; i < length(shares); i += seat.ranks_per_gpu) {
+  for (int i = occupancy.place; i < length(shares); i += occupancy.ranks_per_gpu) {
     const Share& share = shares[i];
-    if (std::ranges::find(devices_, share.team[0].gpu, &Device::gpu) == devices_.end()) continue;
-    own.claim = {own.claim.near | share.claim.near, own.claim.extra | share.claim.extra};
+    if (std::ranges::find(devices_, share.gpus[0].gpu, &Device::gpu) == devices_.end()) continue;
+    own.wanted = {own.wanted.near | share.wanted.near, own.wanted.extra | share.wanted.extra};
     own.cpus |= share.cpus;
     for (const Nic* nic : share.nics.nics) append_unique(own.nics.nics, nic);
     own.nics.closeness = std::max(own.nics.closeness, share.nics.closeness);
-    own.shares_core |= share.shares_core;
-    own.shares_cpu |= share.shares_cpu;
+    own.overlaps_core |= share.overlaps_core;
+    own.overlaps_cpu |= share.overlaps_cpu;
   }
   if (request_.cores_per_rank) {
-    own.cpus = CpuDealer(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
+    own.cpus = CpuAllocator(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
   }
   return describe_rank(local_rank, own, mask_showing(topology_, devices_));
 }

@@ -9,8 +9,9 @@
 
 namespace rankbind {
 
-/// For a rank that is shown only its own GPUs, and so cannot tell which the others have.
-struct Seat {
+/// How the node's GPUs are taken to be used, by a rank that is shown only its own and so cannot
+/// tell which the other ranks have.
+struct GpuOccupancy {
   /// The GPUs to treat as busy, its own included.
   Gpus busy;
   /// How many ranks each GPU has, and which of them this is.
@@ -27,7 +28,7 @@ class Planner {
   [[nodiscard]] Plan whole() const;
   [[nodiscard]] RankPlan one_rank(int local_rank) const;
   /// The rank takes the share of the GPUs that it sees.
-  [[nodiscard]] RankPlan one_rank(int local_rank, const Seat& seat) const;
+  [[nodiscard]] RankPlan one_rank(int local_rank, const GpuOccupancy& occupancy) const;
 
   [[nodiscard]] int ranks() const { return ranks_; }
   /// The warnings that concern every rank.
@@ -35,9 +36,9 @@ class Planner {
 
  private:
   void choose_pool();
-  void choose_teams();
-  [[nodiscard]] std::vector<Share> deal() const;
-  [[nodiscard]] MaskSetting mask_for(const Team& team) const;
+  void choose_gpu_groups();
+  [[nodiscard]] std::vector<Share> assign() const;
+  [[nodiscard]] MaskSetting mask_for(const RankGpus& gpus) const;
   [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share,
                                        const MaskSetting& mask) const;
   void add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const;
@@ -51,7 +52,7 @@ class Planner {
   CpuLayout layout_;
   CpuSet pool_;
   std::vector<Device> devices_;
-  std::vector<Team> teams_;
+  std::vector<RankGpus> gpu_groups_;
   Nics nics_;
   int ranks_ = 0;
   std::vector<std::string> reasons_;

@@ -16,7 +16,7 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
   rank.rank = request_.first_rank + local_rank;
   rank.bind_to = request_.bind_to;
   rank.memory = request_.memory;
-  if (!share.team.empty()) add_gpus(rank, share, mask);
+  if (!share.gpus.empty()) add_gpus(rank, share, mask);
   if (rank.bind_to.cpu) add_cpus(rank, share);
   if (rank.bind_to.memory) add_memory(rank, share);
   if (!share.nics.nics.empty()) add_nics(rank, share);
@@ -25,15 +25,15 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
 }
 
 void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const {
-  for (const Device& device : share.team) {
+  for (const Device& device : share.gpus) {
     rank.gpus.push_back({device.gpu->id, device.gpu->pci, device.gpu->uuid});
   }
   rank.env = mask.set;
   rank.unset = mask.unset;
-  const auto ordinal = std::ranges::find(mask.ordinals, share.team[0]) - mask.ordinals.begin();
+  const auto ordinal = std::ranges::find(mask.ordinals, share.gpus[0]) - mask.ordinals.begin();
   rank.device = static_cast<int>(ordinal);
   rank.env["RANKBIND_DEVICE"] = std::to_string(ordinal);
-  if (topology_.vendor == Vendor::nvidia && ordinal > 0 && !share.team[0].part.empty()) {
+  if (topology_.vendor == Vendor::nvidia && ordinal > 0 && !share.gpus[0].part.empty()) {
     rank.warnings.emplace_back("CUDA may show only the first MIG instance; use --visible own");
   }
 }
@@ -41,24 +41,24 @@ void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& ma
 void Planner::add_cpus(RankPlan& rank, const Share& share) const {
   rank.cpus = share.cpus;
   rank.cores = layout_.cores_of(share.cpus).size();
-  const auto& [near, extra] = share.claim;
+  const auto& [near, extra] = share.wanted;
   const auto cores = count_of(rank.cores, "core");
-  if (share.team.empty()) {
+  if (share.gpus.empty()) {
     rank.reasons.push_back(fmt::format("{} of the job's CPUs {}", cores, pool_.str()));
   } else if (near.includes(share.cpus)) {
     rank.reasons.push_back(
-        fmt::format("{} of CPUs {}, near {}", cores, (near & pool_).str(), describe(share.team)));
+        fmt::format("{} of CPUs {}, near {}", cores, (near & pool_).str(), describe(share.gpus)));
   } else if ((near | extra).includes(share.cpus)) {
-    rank.reasons.push_back(fmt::format("{} on the socket of {}", cores, describe(share.team)));
+    rank.reasons.push_back(fmt::format("{} on the socket of {}", cores, describe(share.gpus)));
   } else {
     rank.reasons.push_back(fmt::format("{}, the nearest free by NUMA distance", cores));
     rank.warnings.push_back(
         fmt::format("{} of the CPUs near {} ({}) are in the pool ({}), so it runs on farther ones",
-                    near.intersects(pool_) ? "too few" : "none", describe(share.team), near.str(),
+                    near.intersects(pool_) ? "too few" : "none", describe(share.gpus), near.str(),
                     pool_.str()));
   }
-  if (share.shares_core) {
-    rank.warnings.emplace_back(share.shares_cpu
+  if (share.overlaps_core) {
+    rank.warnings.emplace_back(share.overlaps_cpu
                                    ? "shares a CPU with another rank, as there are too few"
                                    : "shares a core with another rank, as there are too few");
   }

@@ -40,7 +40,7 @@ bool is_default_variable(std::string_view name) {
   return name == ucx_variable || name == "OMP_NUM_THREADS" || name.starts_with("FI_");
 }
 
-Environment users_own(Environment environment) {
+Environment users_environment(Environment environment) {
   if (lookup(environment, ucx_variable) == lookup(environment, own_ucx_variable)) {
     environment.erase(std::string(ucx_variable));
   }
@@ -51,7 +51,7 @@ Environment users_own(Environment environment) {
       if (is_default_variable(name) && lookup(environment, name) == value) environment.erase(name);
     }
   } catch (const InputError&) {
-    // The variable is about to be replaced, and vouches for nothing.
+    // A damaged plan cannot say which variables are rankbind's, so they all count as the user's.
     environment.erase(std::string(plan_variable));
   }
   return environment;
@@ -98,7 +98,7 @@ void set_rank_variables(RankPlan& rank, int local_size, const Request& request) 
   }
   rank.env.emplace(plan_variable, encode_rank(rank));
   rank.env["RANKBIND_RANK"] = rank.env["RRUN_RANK"] = std::to_string(rank.rank);
-  // Ranks that do not start at 0 have others before them, so theirs is not the job's number.
+  // If this node's first rank is not 0, there are other nodes, and the local size is not the job's.
   if (request.world_size || request.first_rank == 0) {
     rank.env["RANKBIND_SIZE"] = rank.env["RRUN_NRANKS"] =
         std::to_string(request.world_size.value_or(local_size));

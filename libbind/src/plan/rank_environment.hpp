@@ -9,14 +9,14 @@ namespace rankbind {
 
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
-/// The value that the library's `bind` gave UCX_NET_DEVICES, lest it pass for the user's.
+/// The value that the library's `bind` gave UCX_NET_DEVICES, to tell it from the user's.
 inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
 /// Whether a plan sets this variable only if the user has not.
 bool is_default_variable(std::string_view name);
 
 /// `environment`, less the defaults that rankbind put there. What remains, the user set.
-Environment users_own(Environment environment);
+Environment users_environment(Environment environment);
 
 /// The value of UCX_NET_DEVICES that selects these NICs.
 std::string ucx_devices(const Topology& topology, const Nics& nics);

@@ -9,7 +9,7 @@
 
 namespace rankbind {
 
-/// The local ranks of which one thing is to be said.
+/// The local ranks that have the same reason or warning.
 struct RankGroup {
   std::string text;
   IdSet ranks;

@@ -21,39 +21,40 @@ CpuSet gpuless_nodes_on_socket(const Topology& topology, const CpuSet& near) {
 }
 
 /// Without GPUs, whole NUMA nodes beat exactly even shares, if the nodes are of about one size.
-void claim_without_gpus(const Topology& topology, const CpuLayout& layout, const Request& request,
-                        const CpuSet& pool, const Shares& shares) {
-  std::vector<Unit> nodes;
-  for (const Unit& core : layout.units(pool, Grain::core)) {
-    const int node = core.domain[Unit::numa_node];
-    if (nodes.empty() || nodes.back().domain[Unit::numa_node] != node) nodes.push_back(core);
+void choose_near_cpus_without_gpus(const Topology& topology, const CpuLayout& layout,
+                                   const Request& request, const CpuSet& pool,
+                                   const Shares& shares) {
+  std::vector<CpuUnit> nodes;
+  for (const CpuUnit& core : layout.units(pool, Granularity::core)) {
+    const int node = core.domain[CpuUnit::numa_node];
+    if (nodes.empty() || nodes.back().domain[CpuUnit::numa_node] != node) nodes.push_back(core);
     nodes.back().cpus |= core.cpus;
   }
   std::vector<int> sizes;
   sizes.reserve(nodes.size());
-  for (const Unit& node : nodes) sizes.push_back(layout.cores_of(node.cpus).size());
+  for (const CpuUnit& node : nodes) sizes.push_back(layout.cores_of(node.cpus).size());
   const auto [smallest, largest] = std::ranges::minmax(sizes);
   const int each = length(shares) / length(nodes);
   const bool by_node = each * length(nodes) == length(shares) && each <= smallest &&
                        4 * smallest >= 3 * largest && !request.cores_per_rank &&
                        request.cores != CoreMode::shared;
   for (int i = 0; i < length(shares); ++i) {
-    shares[i]->claim.near = by_node ? nodes[i / each].cpus : topology.cpus;
+    shares[i]->wanted.near = by_node ? nodes[i / each].cpus : topology.cpus;
   }
 }
 
-/// Deals to every usable GPU, busy or not, and then cuts each GPU's CPUs among its ranks.
-std::vector<CpuSet> deal_per_gpu(const Topology& topology, const CpuLayout& layout,
-                                 const CpuDealer& dealer, const Shares& shares) {
+/// Gives CPUs to every usable GPU, busy or not, and then cuts each GPU's CPUs among its ranks.
+std::vector<CpuSet> assign_cpus_per_gpu(const Topology& topology, const CpuLayout& layout,
+                                        const CpuAllocator& allocator, const Shares& shares) {
   std::map<const Gpu*, std::vector<int>> users;
   for (const Gpu* gpu : usable_gpus(topology)) users[gpu];
   for (int i = 0; i < length(shares); ++i) {
-    for (const Device& device : shares[i]->team) users[device.gpu].push_back(i);
+    for (const Device& device : shares[i]->gpus) users[device.gpu].push_back(i);
   }
-  std::vector<Claim> claims;
-  claims.reserve(users.size());
-  for (const auto& entry : users) claims.push_back({entry.first->locality.cpus, {}});
-  const auto of_gpu = dealer.deal(claims);
+  std::vector<WantedCpus> wants;
+  wants.reserve(users.size());
+  for (const auto& entry : users) wants.push_back({entry.first->locality.cpus, {}});
+  const auto of_gpu = allocator.assign(wants);
 
   std::vector<CpuSet> cpus(shares.size());
   for (int gpu = 0; const auto& entry : users) {
@@ -64,25 +65,25 @@ std::vector<CpuSet> deal_per_gpu(const Topology& topology, const CpuLayout& layo
   return cpus;
 }
 
-void deal_cpus(const Topology& topology, const CpuLayout& layout, const Request& request,
-               const CpuSet& pool, const Shares& shares) {
-  const CpuDealer dealer(topology, layout, pool);
-  std::vector<Claim> claims;
-  for (const Share* share : shares) claims.push_back(share->claim);
+void assign_cpus(const Topology& topology, const CpuLayout& layout, const Request& request,
+                 const CpuSet& pool, const Shares& shares) {
+  const CpuAllocator allocator(topology, layout, pool);
+  std::vector<WantedCpus> wants;
+  for (const Share* share : shares) wants.push_back(share->wanted);
 
-  const bool per_gpu = request.cores == CoreMode::per_gpu && !shares[0]->team.empty();
+  const bool per_gpu = request.cores == CoreMode::per_gpu && !shares[0]->gpus.empty();
   std::vector<CpuSet> cpus;
   if (request.cores == CoreMode::shared) {
-    for (const Claim& claim : claims) cpus.push_back(dealer.everything_near(claim.near));
+    for (const WantedCpus& wanted : wants) cpus.push_back(allocator.everything_near(wanted.near));
   } else if (per_gpu) {
-    cpus = deal_per_gpu(topology, layout, dealer, shares);
+    cpus = assign_cpus_per_gpu(topology, layout, allocator, shares);
   } else {
-    cpus = dealer.deal(claims);
+    cpus = allocator.assign(wants);
   }
   if (request.cores_per_rank && per_gpu) {
-    for (CpuSet& share : cpus) share = dealer.trim(share, *request.cores_per_rank);
+    for (CpuSet& share : cpus) share = allocator.trim(share, *request.cores_per_rank);
   } else if (request.cores_per_rank) {
-    dealer.resize(cpus, claims, *request.cores_per_rank);
+    allocator.resize(cpus, wants, *request.cores_per_rank);
   }
   for (int i = 0; i < length(shares); ++i) shares[i]->cpus = std::move(cpus[i]);
 }
@@ -101,55 +102,55 @@ void mark_overlaps(const CpuLayout& layout, std::vector<Share>& shares) {
   }
   if (cores.twice.empty()) return;
   for (Share& share : shares) {
-    share.shares_cpu = cpus.twice.intersects(share.cpus);
-    share.shares_core = cores.twice.intersects(layout.cores_of(share.cpus));
+    share.overlaps_cpu = cpus.twice.intersects(share.cpus);
+    share.overlaps_core = cores.twice.intersects(layout.cores_of(share.cpus));
   }
 }
 
-/// Each GPU of a rank draws NICs for itself. A rank without one draws from where its CPUs are.
-void deal_nics_to(const Topology& topology, const Nics& nics, const Shares& shares) {
+/// A rank gets the NICs nearest to each of its GPUs, or without a GPU those nearest to its CPUs.
+void assign_nics_to_ranks(const Topology& topology, const Nics& nics, const Shares& shares) {
   std::deque<Locality> cpu_places;
   std::vector<const Locality*> users;
   Shares owners;
   for (Share* share : shares) {
-    for (const Device& device : share->team) users.push_back(&device.gpu->locality);
-    if (share->team.empty()) users.push_back(&cpu_places.emplace_back(Locality{share->cpus, {}}));
+    for (const Device& device : share->gpus) users.push_back(&device.gpu->locality);
+    if (share->gpus.empty()) users.push_back(&cpu_places.emplace_back(Locality{share->cpus, {}}));
     owners.resize(users.size(), share);
   }
-  const auto dealt = deal_nics(topology, nics, users);
+  const auto assigned = assign_nics(topology, nics, users);
   for (int user = 0; user < length(users); ++user) {
-    NicShare& own = owners[user]->nics;
-    if (own.nics.empty() || dealt[user].closeness > own.closeness) {
-      own.closeness = dealt[user].closeness;
+    NearestNics& own = owners[user]->nics;
+    if (own.nics.empty() || assigned[user].closeness > own.closeness) {
+      own.closeness = assigned[user].closeness;
     }
-    for (const Nic* nic : dealt[user].nics) append_unique(own.nics, nic);
+    for (const Nic* nic : assigned[user].nics) append_unique(own.nics, nic);
   }
 }
 
 }  // namespace
 
-std::vector<Share> deal_shares(const Topology& topology, const CpuLayout& layout,
-                               const Request& request, const CpuSet& pool, const Nics& nics,
-                               std::vector<Team> teams) {
-  std::vector<Share> shares(teams.size());
+std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layout,
+                                 const Request& request, const CpuSet& pool, const Nics& nics,
+                                 std::vector<RankGpus> groups) {
+  std::vector<Share> shares(groups.size());
   Shares in_order;
-  for (int rank = 0; rank < length(teams); ++rank) {
+  for (int rank = 0; rank < length(groups); ++rank) {
     Share& share = *in_order.emplace_back(&shares[rank]);
-    share.team = std::move(teams[rank]);
-    share.claim.near = near_cpus(share.team);
+    share.gpus = std::move(groups[rank]);
+    share.wanted.near = near_cpus(share.gpus);
     if (request.cores == CoreMode::socket) {
-      share.claim.extra = gpuless_nodes_on_socket(topology, share.claim.near);
+      share.wanted.extra = gpuless_nodes_on_socket(topology, share.wanted.near);
     }
   }
-  if (shares[0].team.empty()) {
-    claim_without_gpus(topology, layout, request, pool, in_order);
+  if (shares[0].gpus.empty()) {
+    choose_near_cpus_without_gpus(topology, layout, request, pool, in_order);
   } else {
     // Ranks of one GPU become neighbours, and a GPU's share does not depend on the mask's order.
-    std::ranges::stable_sort(in_order, {}, [](const Share* one) { return one->team[0].gpu->id; });
+    std::ranges::stable_sort(in_order, {}, [](const Share* one) { return one->gpus[0].gpu->id; });
   }
-  deal_cpus(topology, layout, request, pool, in_order);
+  assign_cpus(topology, layout, request, pool, in_order);
   if (request.cores != CoreMode::shared) mark_overlaps(layout, shares);
-  if (!nics.empty()) deal_nics_to(topology, nics, in_order);
+  if (!nics.empty()) assign_nics_to_ranks(topology, nics, in_order);
   return shares;
 }
 

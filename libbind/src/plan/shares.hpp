@@ -11,19 +11,19 @@ namespace rankbind {
 
 /// The hardware that falls to one rank.
 struct Share {
-  Team team;
-  Claim claim;
+  RankGpus gpus;
+  WantedCpus wanted;
   CpuSet cpus;
-  NicShare nics;
+  NearestNics nics;
   /// Whether another rank has one of the same cores, or even one of the same CPUs.
-  bool shares_core = false;
-  bool shares_cpu = false;
+  bool overlaps_core = false;
+  bool overlaps_cpu = false;
 };
 
-/// Deals the pool and the NICs out to ranks whose GPUs are settled. Without GPUs, teams are empty.
-std::vector<Share> deal_shares(const Topology& topology, const CpuLayout& layout,
-                               const Request& request, const CpuSet& pool, const Nics& nics,
-                               std::vector<Team> teams);
+/// Divides the pool and the NICs among ranks, given each rank's GPUs, which may be none.
+std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layout,
+                                 const Request& request, const CpuSet& pool, const Nics& nics,
+                                 std::vector<RankGpus> groups);
 
 struct MemoryChoice {
   NodeSet nodes;

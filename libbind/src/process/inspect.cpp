@@ -35,18 +35,18 @@ std::optional<GpuFile> gpu_file(std::string_view path) {
       last_part(link_target(fmt::format("/sys/class/drm/{}/device", last_part(path)))));
 }
 
-void read_gpu_files(Exterior& exterior) {
+void read_gpu_files(ThreadsAndPages& inspected) {
   std::map<GpuFile, int> descriptors;
   int most = 0;
-  for (const auto& number : list_directory(proc(exterior.pid, "fd"))) {
-    const std::string path = link_target(proc(exterior.pid, "fd/" + number));
+  for (const auto& number : list_directory(proc(inspected.pid, "fd"))) {
+    const std::string path = link_target(proc(inspected.pid, "fd/" + number));
     const auto file = gpu_file(path);
     if (file) most = std::max(most, ++descriptors[*file]);
-    exterior.computes |= path == "/dev/kfd" || (file && std::holds_alternative<int>(*file));
+    inspected.computes |= path == "/dev/kfd" || (file && std::holds_alternative<int>(*file));
   }
   // Runtimes and monitors open every GPU just to list it. One in use is open many times over.
   for (const auto& [file, count] : descriptors) {
-    if (2 * count > most) exterior.gpu_files.insert(file);
+    if (2 * count > most) inspected.gpu_files.insert(file);
   }
 }
 
@@ -72,44 +72,46 @@ std::vector<std::string> read_interfaces(pid_t pid) {
 
 /// Enough to tell whether the process is of interest. Nothing for one that has ended, or is the
 /// kernel's own.
-std::optional<Process> glance(pid_t pid) {
+std::optional<Process> read_identity(pid_t pid) {
   const auto status = process_status(pid);
   if (!status || !is_running(pid)) return std::nullopt;
   Process process;
-  Exterior& exterior = process.exterior.emplace(Exterior{pid, status->parent, status->name});
+  ThreadsAndPages& inspected =
+      process.inspected.emplace(ThreadsAndPages{pid, status->parent, status->name});
   const auto block = read_kernel_file(proc(pid, "environ"));
   if (!block) {
     const int number = errno;
     if (number == ENOENT || number == ESRCH) return std::nullopt;
-    exterior.obstacle = fmt::format("we may not read the process ({})", error_text(number));
+    inspected.obstacle = fmt::format("we may not read the process ({})", error_text(number));
     return process;
   }
   const Environment& environment = process.seen.environment = parse_environment(*block);
-  read_gpu_files(exterior);
+  read_gpu_files(inspected);
   try {
     if (find_membership(environment, {})) {
       const auto lineage = read_lineage(status->parent);
-      process.member =
-          job_of(environment, [&](const auto& one) { return find_membership(one, lineage); });
+      process.member = effective_membership(
+          environment, [&](const auto& one) { return find_membership(one, lineage); });
     }
   } catch (const InputError& error) {
-    exterior.obstacle = error.what();
+    inspected.obstacle = error.what();
   }
   return process;
 }
 
 void read_threads(Process& process) {
-  Exterior& exterior = *process.exterior;
-  for (const pid_t id : list_numbers(proc(exterior.pid, "task"))) {
+  ThreadsAndPages& inspected = *process.inspected;
+  for (const pid_t id : list_numbers(proc(inspected.pid, "task"))) {
     const CpuSet cpus = kernel::affinity(id);
     if (cpus.empty()) continue;  // It has just ended.
-    auto& threads = exterior.threads;
-    threads.insert(id == exterior.pid ? threads.begin() : threads.end(), {id, cpus});
+    auto& threads = inspected.threads;
+    threads.insert(id == inspected.pid ? threads.begin() : threads.end(), {id, cpus});
     process.seen.cpus |= cpus;
   }
 }
 
-// CPU time would not do: threads that compete for a CPU each get little of it.
+// Samples each thread's state. CPU time would not do: threads that compete for a CPU each get
+// little of it.
 void find_busy_threads(std::vector<Process>& processes) {
   constexpr int samples = 5;
   constexpr std::chrono::milliseconds interval(30);
@@ -117,9 +119,9 @@ void find_busy_threads(std::vector<Process>& processes) {
   for (int sample = 0; sample < samples && !processes.empty(); ++sample) {
     if (sample > 0) std::this_thread::sleep_for(interval);
     for (Process& process : processes) {
-      for (Thread& thread : process.exterior->threads) {
+      for (Thread& thread : process.inspected->threads) {
         // /proc/TID/stat adds up all threads of the process, at a cost that grows with them.
-        const auto path = proc(process.exterior->pid, fmt::format("task/{}/stat", thread.id));
+        const auto path = proc(process.inspected->pid, fmt::format("task/{}/stat", thread.id));
         const std::string stat = read_kernel_file(path).value_or("");
         const bool runnable = stat.substr(stat.rfind(')') + 1).starts_with(" R");
         thread.busy = (times_runnable[thread.id] += runnable ? 1 : 0) >= samples - 1;
@@ -128,21 +130,23 @@ void find_busy_threads(std::vector<Process>& processes) {
   }
 }
 
-void read_surroundings(Process& process) {
-  Exterior& exterior = *process.exterior;
+void read_cpuset_and_memory(Process& process) {
+  ThreadsAndPages& inspected = *process.inspected;
   Observation& seen = process.seen;
-  const std::string status = read_kernel_file(proc(exterior.pid, "status")).value_or("");
-  exterior.allowed_nodes =
+  const std::string status = read_kernel_file(proc(inspected.pid, "status")).value_or("");
+  inspected.allowed_nodes =
       NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
-  exterior.allowed_cpus = read_cpuset(exterior.pid);
-  exterior.interfaces = read_interfaces(exterior.pid);
-  if (const auto text = read_kernel_file(proc(exterior.pid, "numa_maps"))) {
+  inspected.allowed_cpus = read_cpuset(inspected.pid);
+  inspected.interfaces = read_interfaces(inspected.pid);
+  if (const auto text = read_kernel_file(proc(inspected.pid, "numa_maps"))) {
     NumaMaps maps = parse_numa_maps(*text);
     seen.policy = maps.policy;
-    exterior.bytes_on_node = std::move(maps.bytes_on_node);
+    inspected.bytes_on_node = std::move(maps.bytes_on_node);
   }
   if (seen.policy == kernel::Policy{}) {
-    // We cannot try the call in its place. A filter and no policy are what a refusal leaves.
+    // We cannot call set_mempolicy for another process. If it has a seccomp filter and still has
+    // the
+    // default policy, assume that the filter refused the call, as Docker's does.
     seen.can_set_policy = find_field(status, "Seccomp", ':') != "2";
     seen.can_prefer_several =
         kernel::supports({kernel::PolicyMode::preferred, kernel::allowed_nodes()});
@@ -167,41 +171,41 @@ std::vector<Process> inspect(const std::vector<pid_t>& pids) {
   }
   std::vector<Process> processes;
   for (const pid_t pid : leaders) {
-    auto process = glance(pid);
+    auto process = read_identity(pid);
     if (!process) reject("process {} has ended, or is a thread of the kernel", pid);
     processes.push_back(std::move(*process));
   }
   watch_threads(processes);
   for (Process& process : processes) {
-    read_surroundings(process);
-    if (!is_running(process.exterior->pid)) {
-      process.exterior->obstacle = "it ended while we read it";
+    read_cpuset_and_memory(process);
+    if (!is_running(process.inspected->pid)) {
+      process.inspected->obstacle = "it ended while we read it";
     }
   }
   return processes;
 }
 
-Survey inspect_all() {
-  Survey survey;
+NodeProcesses inspect_all() {
+  NodeProcesses found;
   std::vector<pid_t> ours{getpid()};
   for (const Ancestor& ancestor : read_ancestors()) ours.push_back(ancestor.pid);
   for (const pid_t pid : list_numbers("/proc")) {
-    auto process = glance(pid);
+    auto process = read_identity(pid);
     if (!process) continue;
-    // The shells above us may have a mask to pass on, and no use for it.
-    if (contains(ours, pid) && process->exterior->gpu_files.empty()) continue;
-    if (!process->exterior->obstacle.empty() && process->seen.environment.empty()) {
-      survey.unreadable.push_back(pid);
+    // The shells that started this check may export a GPU mask without using a GPU themselves.
+    if (contains(ours, pid) && process->inspected->gpu_files.empty()) continue;
+    if (!process->inspected->obstacle.empty() && process->seen.environment.empty()) {
+      found.unreadable.push_back(pid);
     } else if (is_of_interest(*process)) {
-      survey.processes.push_back(std::move(*process));
+      found.processes.push_back(std::move(*process));
     }
   }
-  watch_threads(survey.processes);
-  survey.processes = principals(std::move(survey.processes));
-  for (Process& process : survey.processes) read_surroundings(process);
-  std::erase_if(survey.processes,
-                [](const Process& one) { return !is_running(one.exterior->pid); });
-  return survey;
+  watch_threads(found.processes);
+  found.processes = rank_main_processes(std::move(found.processes));
+  for (Process& process : found.processes) read_cpuset_and_memory(process);
+  std::erase_if(found.processes,
+                [](const Process& one) { return !is_running(one.inspected->pid); });
+  return found;
 }
 
 }  // namespace rankbind

@@ -10,13 +10,13 @@ namespace rankbind {
 /// Throws InputError if one of them does not exist.
 std::vector<Process> inspect(const std::vector<pid_t>& pids);
 
-struct Survey {
+struct NodeProcesses {
   /// One for each rank of a launcher, and each other process that has a GPU open or masked.
   std::vector<Process> processes;
   /// The processes of which we may not even tell that.
   std::vector<pid_t> unreadable;
 };
 
-Survey inspect_all();
+NodeProcesses inspect_all();
 
 }  // namespace rankbind

@@ -13,7 +13,7 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
                         const Environment& environment) {
   auto list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_set");
   if (!list) list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_list");
-  const auto& words = member.starter->arguments;  // Version 5 has it nowhere else.
+  const auto& words = member.launcher_process->arguments;  // Version 5 has it nowhere else.
   for (std::size_t i = 1; !list && i + 1 < words.size(); ++i) {
     if (words[i] == "--cpu-set" || words[i] == "--cpu-list") list = words[i + 1];
   }
@@ -21,8 +21,8 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
 
   const bool threads = environment.contains("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus") ||
                        contains(words, "--use-hwthread-cpus");
-  const auto units =
-      CpuLayout(topology).units(topology.allowed_cpus, threads ? Grain::thread : Grain::core);
+  const auto units = CpuLayout(topology).units(topology.allowed_cpus,
+                                               threads ? Granularity::thread : Granularity::core);
   CpuSet cpus;
   for (const int place : IdSet::parse(*list).ids()) {
     if (place < length(units)) cpus |= units[place].cpus;
@@ -32,15 +32,15 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
 
 }  // namespace
 
-std::optional<CpuSet> launchers_pool(const Topology& topology, const Membership& member,
-                                     const Environment& environment, const CpuSet& own_cpus) {
+std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& member,
+                                    const Environment& environment, const CpuSet& own_cpus) {
   if (member.kind == LauncherKind::slurm) {
     // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
     return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
   }
-  if (!member.starter || member.starter->cpus.empty()) return std::nullopt;
-  if (member.launcher != "Open MPI") return member.starter->cpus;
-  return member.starter->cpus & open_mpi_cpu_set(topology, member, environment);
+  if (!member.launcher_process || member.launcher_process->cpus.empty()) return std::nullopt;
+  if (member.launcher != "Open MPI") return member.launcher_process->cpus;
+  return member.launcher_process->cpus & open_mpi_cpu_set(topology, member, environment);
 }
 
 }  // namespace rankbind

@@ -22,7 +22,7 @@ int ranks_of(int tasks, int each) {
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus) {
   std::vector<std::string> warnings;
-  const auto pool = launchers_pool(topology, member, request.environment, own_cpus);
+  const auto pool = launcher_pool(topology, member, request.environment, own_cpus);
   request.pool = pool.value_or(own_cpus);
   if (!pool && !own_cpus.includes(topology.allowed_cpus)) {
     warnings.push_back(fmt::format(
@@ -65,8 +65,9 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
     return {planner.one_rank(rank), warnings};
   }
 
-  const auto [seat, certain] = guess_seat(topology, visible, member, request, planner.ranks());
-  OwnShare own{planner.one_rank(rank, seat), warnings};
+  const auto [occupancy, certain] =
+      guess_occupancy(topology, visible, member, request, planner.ranks());
+  OwnShare own{planner.one_rank(rank, occupancy), warnings};
   if (!certain) {
     own.plan.warnings.push_back(fmt::format(
         "it is shown only {} and cannot see which other ranks are, so it may share their cores; to "
@@ -78,7 +79,7 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
 
 TaskPool pool_of_task(const Topology& topology, const Environment& environment,
                       const Membership& task, const CpuSet& own_cpus) {
-  TaskPool pool{launchers_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
+  TaskPool pool{launcher_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
   const auto visible = visible_gpus(topology, environment).devices;
   if (task.tasks_here() > 1 && !visible.empty() &&
       shown_own_gpus(topology, visible, task, environment)) {

@@ -7,7 +7,7 @@
 
 namespace rankbind {
 
-// Without a sensor, how full its queue is stands in.
+// Without a sensor, a device's utilisation is taken to be how full its queue is.
 double DeviceChooser::utilization(const Candidate& candidate) const {
   return candidate.utilization.value_or(static_cast<double>(candidate.pending) /
                                         config_.max_queue_depth);
