@@ -8,7 +8,7 @@ target_link_libraries(rankbind_objects
   PRIVATE found::hwloc found::numa EXPAT::EXPAT)
 
 # The cache holds what these files make of a machine, so any change to them must discard it.
-file(GLOB readers src/discover/hwloc_* src/discover/saved_hardware.cpp src/model/vendors.hpp)
+file(GLOB readers src/discover/hwloc_* src/discover/saved_hardware.cpp src/model/vendors.*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readers})
 foreach(reader ${readers})
   file(READ ${reader} text)

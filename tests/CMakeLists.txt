@@ -42,7 +42,7 @@ file(GLOB sources CONFIGURE_DEPENDS stand_ins/*.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_library(${name}_stand_in SHARED ${source})
-  target_include_directories(${name}_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src)
+  target_include_directories(${name}_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src ${PROJECT_SOURCE_DIR}/libbind/include)
   set_target_properties(${name}_stand_in PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
     CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
 endforeach()

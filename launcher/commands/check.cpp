@@ -8,8 +8,10 @@
 #include "base/values.hpp"
 #include "commands/check_sources.hpp"
 #include "commands/commands.hpp"
+#include "discover/cuda.hpp"
 #include "model/slurm.hpp"
 #include "os/files.hpp"
+#include "process/membership.hpp"
 #include "render/audit_text.hpp"
 
 namespace rankbind {
@@ -100,7 +102,7 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
   }
   refuse_conflicts(line);
   options.run.places = Placement::any_given(line);
-  if (options.cuda) options.criteria.ask_cuda = ask_cuda;
+  if (options.cuda) options.criteria.ask_cuda = cuda::ask;
   for (const auto& [name, value, section] : line.given()) {
     if (section != "What to expect" && name != "--strict") continue;
     options.for_probes.push_back(name);

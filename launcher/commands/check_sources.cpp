@@ -13,7 +13,9 @@
 #include "check/neighbours.hpp"
 #include "model/vendors.hpp"
 #include "os/files.hpp"
+#include "process/apply.hpp"
 #include "process/inspect.hpp"
+#include "process/membership.hpp"
 
 namespace rankbind {
 namespace {
@@ -48,12 +50,13 @@ void compare_all_neighbours(Audit& audit) {
 
 /// Discovery looks up UUIDs and MIG instances only if the mask has some, so it gets every mask.
 Topology discover_for(const std::vector<Process>& processes, Placement placement) {
-  const std::string name(traits(Vendor::nvidia).mask);
-  Words masks;
-  for (const Process& process : processes) {
-    masks.push_back(value_of(process.seen.environment, name));
+  for (const VendorTraits& vendor : vendors()) {
+    Words masks;
+    for (const Process& process : processes) {
+      masks.push_back(value_of(process.seen.environment, vendor.mask.variable));
+    }
+    placement.request.environment[vendor.mask.variable] = join(masks);
   }
-  placement.request.environment[name] = join(masks);
   return placement.discover().topology;
 }
 

@@ -78,10 +78,8 @@ void JobPlacer::plan_cpu_shares() {
     const int device = std::exchange(share.local_rank, 0);
     share.rank = 0;
     set_rank_variables(share, 1, request);
-    const Vendor vendor = pool_.topology().vendor;
-    if (pool_.size() > 0 && vendor != Vendor::intel) {
-      share.env[std::string(traits(vendor).mask)] = "";
-    }
+    const MaskTraits& mask = traits(pool_.topology().vendor).mask;
+    if (pool_.size() > 0 && mask.empty_hides_all) share.env[mask.variable] = "";
     plans_[{{device}, 0}] = std::move(share);
   }
   states_.resize(plans_.size());

@@ -65,13 +65,13 @@ std::string memory_option(const RankPlan& rank) {
 std::string gpu_lines(const Topology& topology, const Topology& anonymous, const RankPlan& rank) {
   if (rank.gpus.empty()) return "";
   std::string lines;
-  const bool empty_shows_all = topology.vendor == Vendor::intel;
+  const MaskTraits& inherited = traits(topology.vendor).mask;
   auto devices = visible_gpus(topology, rank.env).devices;
   for (Device& device : devices) {
     device.gpu = find_gpu(anonymous, device.gpu->id);
     if (!device.part.empty()) continue;
-    lines += fmt::format("  need_gpu \"${{{}{}-any}}\" {}\n", traits(topology.vendor).mask,
-                         empty_shows_all ? ":" : "", device.gpu->mask_index.value());
+    lines += fmt::format("  need_gpu \"${{{}{}-any}}\" {}\n", inherited.variable,
+                         inherited.empty_hides_all ? "" : ":", device.gpu->mask_index.value());
   }
   const MaskSetting mask = mask_showing(anonymous, std::move(devices));
   for (const auto& name : mask.unset) lines += fmt::format("  unset {}\n", name);

@@ -23,7 +23,7 @@ WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Memb
           "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
           "start every rank, as in 'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' "
           "(or say --mpi {} for a separate MPI job in each task)",
-          task->launcher, plugin, ranks, mode);
+          task->launcher.name, plugin, ranks, mode);
     };
     wire_up.pmix.refusal = refusal("pmix", "pmix");
     wire_up.pmi.refusal = refusal("pmi2", "pmi");
@@ -64,7 +64,7 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
     result.warnings.push_back(fmt::format(
         "{} does not say how many tasks the job has, so RRUN_NRANKS counts only this node's, or is "
         "unset; set PMI_SIZE",
-        task->launcher));
+        task->launcher.name));
   }
   placement.enforce(result.warnings, local.ranks, true);
   if (options.dry_run) return 0;

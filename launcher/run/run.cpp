@@ -5,6 +5,7 @@
 #include "base/messages.hpp"
 #include "base/program.hpp"
 #include "handover/handover.hpp"
+#include "process/membership.hpp"
 #include "render/plan_text.hpp"
 #include "wireup/torch.hpp"
 
@@ -42,7 +43,7 @@ int run(RunOptions options) {
   }
   const Starter starter = choose_starter(options, member.has_value());
   const bool elsewhere = starter != Starter::rankbind;
-  if (options.reserve && member && member->kind == LauncherKind::rankbind) {
+  if (options.reserve && member && member->started_by(LauncherKind::rankbind)) {
     reject("--reserve would wait for ever: an outer rankbind has given this process its GPUs");
   }
   if (options.reserve && (elsewhere || (member && !request.ranks))) {
@@ -57,7 +58,8 @@ int run(RunOptions options) {
     return wrap(options, *member);
   }
   // A rank of ours that launches ranks starts a job of its own, within its share.
-  return launch(options, member && member->kind != LauncherKind::rankbind ? member : std::nullopt);
+  return launch(options,
+                member && !member->started_by(LauncherKind::rankbind) ? member : std::nullopt);
 }
 
 }  // namespace rankbind

@@ -24,7 +24,7 @@ bool would_run_alone(const Child& program) {
 
 OwnShare find_share(const RunOptions& options, const Membership& member) {
   const Placement& placement = options.placement;
-  if (member.kind != LauncherKind::rankbind) {
+  if (!member.started_by(LauncherKind::rankbind)) {
     return plan_own_share(placement.discover().topology, placement.request, member,
                           kernel::affinity());
   }
@@ -50,7 +50,7 @@ int wrap(const RunOptions& options, const Membership& member) {
   if (options.mpi == MpiMode::pmix || options.mpi == MpiMode::pmi ||
       options.supervision.keep_going) {
     reject("{} is up to {}, which started this rank; add -n to start ranks from here",
-           options.supervision.keep_going ? "--keep-going" : "--mpi", member.launcher);
+           options.supervision.keep_going ? "--keep-going" : "--mpi", member.launcher.name);
   }
   const Placement& placement = options.placement;
   auto [share, warnings] = find_share(options, member);
@@ -66,7 +66,7 @@ int wrap(const RunOptions& options, const Membership& member) {
     warnings.push_back(fmt::format(
         "{} offers no server for the program's MPI, so each rank may be a job of size 1; use that "
         "MPI's own mpirun, or srun --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH)",
-        member.launcher));
+        member.launcher.name));
   }
   for (const auto& warning : rank.warnings) {
     warnings.push_back(fmt::format("rank {} on {}: {}", rank.rank, host_name(), warning));

@@ -39,14 +39,15 @@ void set_torch_master(Environment& environment, const std::optional<Membership>&
   int port = 0;
   if (!outer || outer->size == 1) {
     port = free_port();
-  } else if (outer->kind == LauncherKind::slurm && environment.contains("SLURM_STEP_NODELIST")) {
+  } else if (outer->started_by(LauncherKind::slurm) &&
+             environment.contains("SLURM_STEP_NODELIST")) {
     host = slurm::first_host(environment["SLURM_STEP_NODELIST"]);
     port = port_from(number("SLURM_JOB_ID") * 101 + number("SLURM_STEP_ID"));
   } else if (outer->size && outer->size == outer->local_size && outer->launcher_process) {
     port = port_from(outer->launcher_process->pid);
   } else {
     reject("--torch under {} needs MASTER_ADDR and MASTER_PORT: pass them with -x",
-           outer->launcher);
+           outer->launcher.name);
   }
   environment.emplace("MASTER_ADDR", host);
   environment.emplace("MASTER_PORT", std::to_string(port));

@@ -6,18 +6,20 @@
 #include "module.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/plan_json.hpp"
+#include "process/bind_history.hpp"
 #include "process/bind_process.hpp"
 #include "rankbind/bind.hpp"
 
 namespace rankbind::python {
 namespace {
 
-/// AMD's OpenCL reads its own mask where HIP reads HIP_VISIBLE_DEVICES.
+/// A vendor's OpenCL may read a mask of its own, in place of the first inner one.
 Environment environment_for(bool cuda) {
   Environment environment = current_environment();
-  if (const auto mask = environment.find("GPU_DEVICE_ORDINAL");
-      !cuda && mask != environment.end()) {
-    environment["HIP_VISIBLE_DEVICES"] = mask->second;
+  for (const VendorTraits& vendor : vendors()) {
+    const auto mask = environment.find(vendor.mask.opencl);
+    if (cuda || vendor.mask.inner.empty() || mask == environment.end()) continue;
+    environment[vendor.mask.inner[0]] = mask->second;
   }
   return environment;
 }
@@ -33,7 +35,7 @@ std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
   for (const Device& device : visible_gpus(topology, environment).devices) {
     append_unique(indices, physical_index(topology, *device.gpu));
   }
-  return {std::string(traits(topology.vendor).name), indices};
+  return {traits(topology.vendor).name, indices};
 }
 
 /// The encoded plans of a cluster's workers, and the warnings.

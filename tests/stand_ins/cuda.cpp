@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "discover/cuda_api.hpp"
+#include "discover/cuda.hpp"
 
 namespace rankbind::cuda {
 namespace {

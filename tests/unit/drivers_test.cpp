@@ -48,7 +48,7 @@ class Driver : public Test {
 };
 
 TEST_F(Driver, WithoutOneEveryPciGpuCounts) {
-  for (const auto ask : {ask_amd_driver, ask_intel_driver}) ask(gpus, query);
+  for (const auto& driver : {amd_driver, intel_driver}) driver.identify(gpus, query);
   EXPECT_EQ(gpus, four_gpus().gpus);
 }
 
@@ -60,7 +60,7 @@ TEST_F(Driver, NvidiaCountsTheGpusWhoseDeviceFilesAreHere) {
   for (const char* name : {"/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"}) {
     write(name);
   }
-  ask_nvidia_driver(gpus, query);
+  nvidia_driver.identify(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(-1, 0, -1, 1));
   EXPECT_EQ(gpus[1].uuid, "");
   EXPECT_EQ(gpus[3].uuid, "GPU-dd");
@@ -74,7 +74,7 @@ TEST_F(Driver, AmdCountsInKfdOrderAndSkipsWhatItMayNotOpen) {
   for (const char* name : {"kfd", "dri/renderD128", "dri/renderD130", "dri/renderD131"}) {
     write(std::string("/dev/") + name);
   }
-  ask_amd_driver(gpus, query);
+  amd_driver.identify(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(2, 1, -1, 0));
   EXPECT_EQ(gpus[3].uuid, "GPU-0000000000000001");
 }
@@ -85,7 +85,7 @@ TEST_F(Driver, AmdPartitionsShareTheirGpusPlace) {
     kfd_node(node, gpus[0].pci.bus << 8 | node, 128 + node);
     write(fmt::format("/dev/dri/renderD{}", 128 + node));
   }
-  ask_amd_driver(gpus, query);
+  amd_driver.identify(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(0, 1, -1, -1, -1));
   EXPECT_EQ(gpus[1].locality.cpus.str(), "12-15");
 }
@@ -119,10 +119,10 @@ TEST_F(Driver, IntelCountsTilesUnlessAskedForCards) {
     write("/dev/dri/" + render);
   }
   auto tiles = gpus;
-  ask_intel_driver(tiles, query);
+  intel_driver.identify(tiles, query);
   EXPECT_EQ(tiles.size(), 4);
   query.environment["ZE_FLAT_DEVICE_HIERARCHY"] = "COMPOSITE";
-  ask_intel_driver(gpus, query);
+  intel_driver.identify(gpus, query);
   EXPECT_THAT(indices(), ElementsAre(0, 1));
 }
 

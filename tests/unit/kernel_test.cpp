@@ -19,7 +19,7 @@ TEST(Kernel, AskingWhatIsSupportedLeavesEvenAPolicysFlagsAlone) {
     const unsigned long nodes = 0b110;
     ASSERT_EQ(syscall(SYS_set_mempolicy, mode, &nodes, 64), 0);
 
-    EXPECT_TRUE(supports({PolicyMode::strict, {allowed_nodes().first()}}));
+    EXPECT_TRUE(supports({NumaPolicy::Mode::strict, {allowed_nodes().first()}}));
 
     int mode_after = 0;
     std::array<unsigned long, 16> nodes_after{};

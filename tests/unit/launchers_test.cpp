@@ -67,7 +67,7 @@ TEST(Launchers, EachIsRecognised) {
   };
   for (const auto& [name, environment] : cases) {
     const Membership member = find_membership(environment, {}).value();
-    EXPECT_EQ(std::tuple(member.launcher, member.rank, member.local_rank, member.local_size),
+    EXPECT_EQ(std::tuple(member.launcher.name, member.rank, member.local_rank, member.local_size),
               std::tuple(name, 5, 1, 2));
   }
 }
@@ -83,7 +83,7 @@ TEST(Launchers, ShellsOfAnAllocationAreNotRanks) {
 TEST(Launchers, TheInnermostWins) {
   const Environment both = srun(0, 1) + open_mpi(1, 2);
   const auto inner = [&](const std::vector<Ancestor>& ancestors) {
-    return find_membership(both, ancestors).value().launcher;
+    return find_membership(both, ancestors).value().launcher.name;
   };
   EXPECT_EQ(inner({}), "Open MPI");
   EXPECT_EQ(
@@ -96,7 +96,7 @@ TEST(Launchers, AJobScriptsOwnLocalRankDoesNotHideTorchrun) {
   const Environment script = srun(0, 1) + Environment{{"RANK", "0"}, {"LOCAL_RANK", "0"}};
   const auto member = find_membership(script + Environment{{"LOCAL_WORLD_SIZE", "2"}},
                                       {parent_with(script), parent_with({}, "slurmstepd")});
-  EXPECT_EQ(member.value().launcher, "torchrun");
+  EXPECT_EQ(member.value().launcher.name, "torchrun");
 }
 
 TEST(Slurm, NamesTheFirstHostOfAList) {
@@ -108,10 +108,10 @@ TEST(Launchers, ARankThatRankbindWrappedBelongsToRankbind) {
   const Environment environment = open_mpi(1, 2) + Environment{{"RANKBIND_LOCAL_RANK", "1"},
                                                                {"RANKBIND_LAUNCHER_PID", "10"},
                                                                {"RANKBIND_PLAN", "{}"}};
-  EXPECT_EQ(find_membership(environment, {parent_with({})}).value().launcher, "rankbind");
+  EXPECT_EQ(find_membership(environment, {parent_with({})}).value().launcher.name, "rankbind");
   EXPECT_EQ(find_membership(environment, {parent_with({}, "mpirun", 11), parent_with({})})
                 .value()
-                .launcher,
+                .launcher.name,
             "Open MPI");
 }
 

@@ -140,8 +140,7 @@ TEST(Property, EveryWrappedRankReachesTheLaunchersPlan) {
     const Case given(true);
     const Plan whole = plan(given.machine, given.request);
     for (const auto& rank : whole.ranks) {
-      Membership member{"Open MPI", LauncherKind::mpi, rank.rank,
-                        {},         rank.rank,         given.request.ranks};
+      Membership member{{}, rank.rank, {}, rank.rank, given.request.ranks};
       member.launcher_process = Ancestor{.cpus = *given.request.pool};
       const Request request{.mapping = given.request.mapping};
       RC_ASSERT(

@@ -1,21 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "rankbind/environment.hpp"
 #include "rankbind/export.h"
 #include "rankbind/id_set.hpp"
 #include "rankbind/topology.hpp"
 
 namespace rankbind {
-
-using Environment = std::map<std::string, std::string, std::less<>>;
-
-/// A copy of this process's environment.
-RANKBIND_API Environment current_environment();
 
 enum class Mapping {
   cyclic,  ///< Rank r gets GPU r mod G.

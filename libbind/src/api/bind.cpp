@@ -6,7 +6,9 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "plan/rank_environment.hpp"
+#include "process/bind_history.hpp"
 #include "process/bind_process.hpp"
+#include "process/membership.hpp"
 #include "process/own_share.hpp"
 
 namespace rankbind {
@@ -36,7 +38,7 @@ void respect_users_devices(RankPlan& rank, const Environment& environment) {
 
 RankPlan take_own_share(Request request, const std::optional<Membership>& member, bool verify) {
   // A process on its own is its own launcher.
-  const Membership alone{.launcher = "rankbind",
+  const Membership alone{.launcher = {.name = "rankbind"},
                          .size = 1,
                          .local_size = 1,
                          .launcher_process = Ancestor{.cpus = initial_cpus()}};
@@ -74,7 +76,7 @@ RankPlan keep_outer_share(const Environment& environment, const BindOptions& opt
 }
 
 bool placed_by_rankbind(const std::optional<Membership>& member) {
-  return member && member->kind == LauncherKind::rankbind;
+  return member && member->started_by(LauncherKind::rankbind);
 }
 
 }  // namespace

@@ -6,9 +6,9 @@
 #include "api/select_gpu.hpp"
 #include "base/environment.hpp"
 #include "base/text.hpp"
-#include "model/launchers.hpp"
 #include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
+#include "process/membership.hpp"
 #include "rankbind/bind.hpp"
 
 namespace rankbind {
@@ -74,7 +74,7 @@ ResourceBinding check_binding(std::optional<int> gpu_id_hint) {
   ResourceBinding binding{own_rank(environment), non_negative(gpu_id_hint)};
   identify_gpu(binding, environment);
   binding.cpu_affinity = kernel::affinity().str();
-  const NodeSet nodes = kernel::memory_policy().value_or(kernel::Policy{}).nodes;
+  const NodeSet nodes = kernel::memory_policy().value_or(NumaPolicy{}).nodes;
   binding.numa_nodes = (nodes.empty() ? kernel::allowed_nodes() : nodes).ids();
   binding.ucx_net_devices = value_of(environment, ucx_variable);
   return binding;

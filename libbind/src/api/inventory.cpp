@@ -55,7 +55,9 @@ Inventory::Inventory(Topology topology, const Environment& environment)
 
 std::vector<GpuStatus> Inventory::gpus() const { return pool_->statuses(); }
 
-bool Inventory::cuda_available() const { return pool_->has_nvml() && pool_->size() > 0; }
+bool Inventory::cuda_available() const {
+  return traits(pool_->topology().vendor).runs_cuda && pool_->driver_answers() && pool_->size() > 0;
+}
 
 int Inventory::gpu_count() const { return pool_->size(); }
 

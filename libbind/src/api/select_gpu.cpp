@@ -1,8 +1,5 @@
 #include "api/select_gpu.hpp"
 
-#include <array>
-#include <mutex>
-
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
@@ -11,20 +8,12 @@
 #include "os/kernel.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/rank_environment.hpp"
+#include "process/bind_history.hpp"
 #include "process/launcher_pool.hpp"
+#include "process/membership.hpp"
 
 namespace rankbind {
 namespace {
-
-[[maybe_unused]] const CpuSet& at_load = initial_cpus();
-
-/// What this process's own calls have done to it.
-struct History {
-  std::mutex mutex;
-  std::optional<CpuSet> pool_before_bind;
-  Environment before_bind_rank;
-  RankPlan share;
-} history;
 
 const Gpu& first_in_mask(const Topology& topology, const Environment& environment) {
   const auto mask = first_mask_entry(topology, environment);
@@ -47,7 +36,7 @@ const Gpu& first_in_mask(const Topology& topology, const Environment& environmen
 CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& environment) {
   const CpuSet near = gpu.locality.cpus & topology.allowed_cpus;
   const auto member = own_membership(environment_before_bind_rank());
-  if (member && member->kind != LauncherKind::rankbind) {
+  if (member && !member->started_by(LauncherKind::rankbind)) {
     return near &
            launcher_pool(topology, *member, environment, initial_cpus()).value_or(initial_cpus());
   }
@@ -57,41 +46,6 @@ CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& 
 }
 
 }  // namespace
-
-const CpuSet& initial_cpus() {
-  static const CpuSet cpus = kernel::affinity();
-  return cpus;
-}
-
-CpuSet own_pool() {
-  const std::lock_guard lock(history.mutex);
-  return history.pool_before_bind.value_or(kernel::affinity());
-}
-
-void note_bind(const CpuSet& pool) {
-  const std::lock_guard lock(history.mutex);
-  history.pool_before_bind = pool;
-}
-
-Environment environment_before_bind_rank() {
-  const std::lock_guard lock(history.mutex);
-  Environment environment = current_environment();
-  const auto put_back = [&](const std::string& name, const std::optional<std::string>& ours) {
-    if (lookup(environment, name) != ours) return;
-    environment.erase(name);
-    if (const auto before = lookup(history.before_bind_rank, name)) environment[name] = *before;
-  };
-  for (const auto& [name, value] : history.share.env) put_back(name, value);
-  for (const auto& name : history.share.unset) put_back(name, std::nullopt);
-  return environment;
-}
-
-void note_bind_rank(const Environment& before, const RankPlan& rank) {
-  const std::lock_guard lock(history.mutex);
-  history.pool_before_bind.reset();
-  history.before_bind_rank = before;
-  history.share = rank;
-}
 
 Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor) {
   const std::string file = value_of(environment, topology_variable);
@@ -103,7 +57,7 @@ Topology describe_machine(const Environment& environment, std::optional<Vendor> 
 }
 
 int physical_index(const Topology& topology, const Gpu& gpu) {
-  return topology.vendor == Vendor::nvidia ? gpu.mask_index.value() : gpu.id;
+  return traits(topology.vendor).tool_renumbers ? gpu.mask_index.value() : gpu.id;
 }
 
 const Gpu& select_gpu(const Topology& topology, const Environment& environment,
@@ -121,16 +75,12 @@ const Gpu& select_gpu(const Topology& topology, const Environment& environment,
 
 std::optional<std::string> first_mask_entry(const Topology& topology,
                                             const Environment& environment) {
-  constexpr std::array<std::pair<Vendor, const char*>, 5> masks{
-      {{Vendor::nvidia, "CUDA_VISIBLE_DEVICES"},
-       {Vendor::amd, "ROCR_VISIBLE_DEVICES"},
-       {Vendor::amd, "HIP_VISIBLE_DEVICES"},
-       {Vendor::amd, "CUDA_VISIBLE_DEVICES"},
-       {Vendor::intel, "ZE_AFFINITY_MASK"}}};
-  for (const auto& [vendor, name] : masks) {
-    const std::string mask = value_of(environment, name);
-    if (trim(mask).empty() || (vendor != topology.vendor && !topology.gpus.empty())) continue;
-    return std::string(split(mask, ',')[0]);
+  for (const VendorTraits& vendor : vendors()) {
+    if (vendor.vendor != topology.vendor && !topology.gpus.empty()) continue;
+    for (const auto& name : vendor.mask.all_masks()) {
+      const std::string mask = value_of(environment, name);
+      if (!trim(mask).empty()) return std::string(split(mask, ',')[0]);
+    }
   }
   return std::nullopt;
 }

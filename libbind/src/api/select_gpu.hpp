@@ -4,19 +4,8 @@
 
 #include "plan/gpu_mask.hpp"
 
-// What the library's calls need to know of the process that makes them.
+// Which GPU a library call means, and what is near it.
 namespace rankbind {
-
-/// This process's affinity when the library was loaded, before any binding narrowed it.
-const CpuSet& initial_cpus();
-
-/// The CPUs to divide among workers: our affinity, or what it was before `bind` narrowed it.
-CpuSet own_pool();
-void note_bind(const CpuSet& pool);
-
-/// The environment, with whatever `bind_rank` set and the user has not changed since put back.
-Environment environment_before_bind_rank();
-void note_bind_rank(const Environment& before, const RankPlan& rank);
 
 /// For calls that bind nothing: this machine, or whichever RANKBIND_TOPOLOGY describes.
 Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor = {});

@@ -1,29 +1,15 @@
 #include "base/environment.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
 
 namespace rankbind {
-namespace {
 
 void add_entry(Environment& environment, std::string_view entry) {
-  // As in getenv, the first of two entries with one name counts.
   if (const auto equals = entry.find('='); equals != std::string_view::npos) {
     environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
   }
-}
-
-}  // namespace
-
-Environment current_environment() {
-  Environment environment;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    add_entry(environment, *entry);
-  }
-  return environment;
 }
 
 std::optional<std::string> lookup(const Environment& environment, std::string_view name) {

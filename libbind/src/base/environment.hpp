@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rankbind/plan.hpp"
+#include "rankbind/environment.hpp"
 
 namespace rankbind {
 
@@ -16,6 +16,9 @@ std::string value_of(const Environment& environment, std::string_view name);
 
 /// Nothing unless the variable holds a whole number.
 std::optional<int> number_in(const Environment& environment, std::string_view name);
+
+/// Adds "NAME=value". As in getenv, the first of two entries with one name counts.
+void add_entry(Environment& environment, std::string_view entry);
 
 /// Reads NUL-separated entries, as in /proc/PID/environ.
 Environment parse_environment(std::string_view block);

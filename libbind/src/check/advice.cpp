@@ -1,5 +1,7 @@
 #include "check/advice.hpp"
 
+#include <algorithm>
+
 #include "base/environment.hpp"
 #include "base/format.hpp"
 #include "base/text.hpp"
@@ -7,24 +9,20 @@
 namespace rankbind {
 
 std::string relaunch_command(const RankGpus& gpus, const std::optional<Membership>& member) {
-  if (!member || member->kind == LauncherKind::rankbind) {
+  if (!member || member->started_by(LauncherKind::rankbind)) {
     return gpus.empty() ? "rankbind PROGRAM"
                         : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", gpus[0].gpu->id);
   }
-  switch (member->kind) {
-    case LauncherKind::slurm: return "srun ... rankbind PROGRAM";
-    case LauncherKind::torchrun: return "torchrun ... --no-python rankbind python SCRIPT";
-    default: return "mpirun ... rankbind PROGRAM";
-  }
+  return std::string(member->launcher.wrapper_form);
 }
 
 std::string blame_launcher(const Membership& member, const Environment& environment) {
-  const bool told_how = environment.contains("OMPI_MCA_hwloc_base_binding_policy") ||
-                        environment.contains("OMPI_MCA_orte_rankfile");
-  if (member.launcher == "Open MPI" && !told_how) {
+  const auto choices = split(member.launcher.pins_unless, '|');
+  const auto is_set = [&](std::string_view name) { return environment.contains(name); };
+  if (!choices.empty() && std::ranges::none_of(choices, is_set)) {
     return "mpirun's default pinning, to a core or a socket, takes no account of GPUs";
   }
-  return fmt::format("{} or a wrapper script chose the rank's CPUs", member.launcher);
+  return fmt::format("{} or a wrapper script chose the rank's CPUs", member.launcher.name);
 }
 
 Check memory_forbidden(std::string expected) {

@@ -9,7 +9,6 @@
 #include "check/compare.hpp"
 #include "plan/gpu_mask.hpp"
 #include "plan/rank_environment.hpp"
-#include "process/apply.hpp"
 
 namespace rankbind {
 namespace {

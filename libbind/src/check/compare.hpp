@@ -4,8 +4,8 @@
 
 #include "check/report.hpp"
 #include "model/launchers.hpp"
+#include "model/observation.hpp"
 #include "plan/gpu_choice.hpp"
-#include "process/observe.hpp"
 
 // Validation is pure: it compares values, and asks the system nothing.
 namespace rankbind {

@@ -1,37 +1,9 @@
 #include "check/cuda.hpp"
 
-#include <array>
-
 #include "base/format.hpp"
-#include "base/lists.hpp"
 #include "base/text.hpp"
-#include "discover/cuda_api.hpp"
-#include "os/shared_library.hpp"
 
 namespace rankbind {
-
-CudaAnswer ask_cuda(int ordinal) {
-  const auto library = SharedLibrary::open("libcuda.so.1");
-  if (!library) return {std::nullopt, "there is no CUDA driver (libcuda.so.1)"};
-  auto* init = library->find<cuda::Init>("cuInit");
-  auto* get_device = library->find<cuda::DeviceGet>("cuDeviceGet");
-  auto* get_address = library->find<cuda::DeviceGetPciBusId>("cuDeviceGetPCIBusId");
-  if (init == nullptr || get_device == nullptr || get_address == nullptr) {
-    return {std::nullopt, "libcuda.so.1 lacks the CUDA driver's functions"};
-  }
-
-  int device = 0;
-  std::array<char, 32> address{};
-  cuda::Result result = init(0);
-  if (result == cuda::success) result = get_device(&device, ordinal);
-  if (result == cuda::success) result = get_address(address.data(), length(address) - 1, device);
-  if (result == cuda::no_device || result == cuda::invalid_device) return {};
-  if (result != cuda::success) {
-    return {std::nullopt, fmt::format("the CUDA driver fails with error {}", result)};
-  }
-  const auto pci = PciAddress::parse(address.data());
-  return {pci, pci ? "" : "the CUDA driver gives no PCI address"};
-}
 
 Check check_cuda(const GpuUse& use, const CudaAnswer& answer) {
   const Gpu* gpu = use.gpus.empty() ? nullptr : use.gpus[0].gpu;

@@ -184,7 +184,7 @@ Record examine(const Topology& node, const Process& process, const CheckCriteria
   record.findings = find_process_faults(subject);
   record.uses = resource_use_of(subject, verdict);
   record.report = report;
-  if (criteria.ask_cuda && !topology.gpus.empty() && topology.vendor != Vendor::nvidia) {
+  if (criteria.ask_cuda && !topology.gpus.empty() && !traits(topology.vendor).runs_cuda) {
     record.cuda = {Status::unavailable, "", "", "the node's GPUs are not NVIDIA's", ""};
   } else if (criteria.ask_cuda) {
     record.cuda = check_cuda(verdict.use, criteria.ask_cuda(verdict.use.ordinal));

@@ -23,7 +23,7 @@ Check check_cpu(const Topology& topology, const RankGpus& gpus, const Observatio
   if (!near.intersects(topology.allowed_cpus)) {
     check.cause = fmt::format("the cpuset ({}) holds no CPU near {}", topology.allowed_cpus.str(),
                               describe(gpus));
-    check.fix = member && member->kind == LauncherKind::slurm
+    check.fix = member && member->started_by(LauncherKind::slurm)
                     ? "sbatch --gres-flags=enforce-binding ..."
                     : fmt::format(
                           "ask for CPUs {}: docker run --cpuset-cpus={}, or sbatch "
@@ -43,7 +43,7 @@ Check check_memory(const Topology& topology, const RankGpus& gpus, const Observa
                    const std::optional<Membership>& member) {
   const NodeSet near = choose_memory(topology, gpus.empty() ? seen.cpus : near_cpus(gpus)).nodes;
   if (!seen.policy) return memory_forbidden(near.str());
-  const bool follows_cpus = seen.policy->mode == kernel::PolicyMode::local;
+  const bool follows_cpus = seen.policy->mode == NumaPolicy::Mode::local;
   const auto [nodes, actual] = memory_source(topology, seen);
   if (gpus.empty() && follows_cpus) {
     return {Status::skipped, "", actual, "it has no GPU and no memory policy", ""};
@@ -63,8 +63,8 @@ Check check_memory(const Topology& topology, const RankGpus& gpus, const Observa
 }  // namespace
 
 MemorySource memory_source(const Topology& topology, const Observation& seen) {
-  const kernel::Policy& policy = seen.policy.value();
-  if (policy.mode != kernel::PolicyMode::local) return {policy.nodes, policy.str()};
+  const NumaPolicy& policy = seen.policy.value();
+  if (policy.mode != NumaPolicy::Mode::local) return {policy.nodes, policy.str()};
   // Without a policy, a page comes from the node of the CPU that first touches it.
   const NodeSet nodes = choose_memory(topology, seen.cpus).nodes;
   return {nodes, "first touch on " + nodes.str()};

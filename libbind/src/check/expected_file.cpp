@@ -28,8 +28,8 @@ const Gpu* find_named(const Topology& topology, const Expectation::NamedGpu& nam
 }
 
 /// Where discovery finds no GPU, the mask's first index is all there is to go by.
-std::optional<int> first_mask_index(const Environment& environment) {
-  const auto mask = value_of(environment, traits(Vendor::nvidia).mask);
+std::optional<int> first_mask_index(const Topology& topology, const Environment& environment) {
+  const auto mask = value_of(environment, traits(topology.vendor).mask.variable);
   return parse_integer(mask.substr(0, mask.find(',')));
 }
 
@@ -152,7 +152,8 @@ const Expectation& choose_expectation(const Expectations& entries, const Topolog
   // A process that is no rank, and has no mask, could mean to use any of several GPUs.
   const bool masked = !visible_gpus(topology, process.seen.environment).masks.empty();
   const bool by_use = !gpu_id && !use.gpus.empty() && (use.certain || member || masked);
-  if (!gpu_id && topology.gpus.empty()) gpu_id = first_mask_index(process.seen.environment);
+  if (!gpu_id && topology.gpus.empty())
+    gpu_id = first_mask_index(topology, process.seen.environment);
   if (entries.size() == 1 && !gpu_id && (!by_use || entries[0].local_rank)) return entries[0];
   if (!gpu_id && !by_use) reject("nothing says which entry of the file is meant; give --gpu-id");
 

@@ -11,12 +11,12 @@ namespace rankbind {
 namespace {
 
 std::vector<std::string> masks_of(const Process& process) {
-  std::vector<std::string_view> names{"HIP_VISIBLE_DEVICES"};
-  for (const auto& vendor : vendors) names.push_back(vendor.mask);
   std::vector<std::string> masks;
-  for (const auto name : names) {
-    const auto mask = value_of(process.seen.environment, name);
-    if (!mask.empty() && mask != "-1" && mask != "NoDevFiles") masks.push_back(mask);
+  for (const VendorTraits& vendor : vendors()) {
+    for (const auto& name : vendor.mask.all_masks()) {
+      const auto mask = value_of(process.seen.environment, name);
+      if (!mask.empty() && mask != "-1" && mask != "NoDevFiles") masks.push_back(mask);
+    }
   }
   return masks;
 }

@@ -68,9 +68,8 @@ Machine discover_live(const Discovery& discovery, const Words& interfaces) {
     require_here("HWLOC_XMLFILE=" + *file, "CPUs", hardware.topology.cpus, kernel::online_cpus());
   }
   const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
-  ask_nvidia_driver(hardware.gpus[Vendor::nvidia], query);
-  ask_amd_driver(hardware.gpus[Vendor::amd], query);
-  ask_intel_driver(hardware.gpus[Vendor::intel], query);
+  for (const GpuDriver* driver : gpu_drivers)
+    driver->identify(hardware.gpus[driver->vendor], query);
   read_nic_state(hardware.topology.nics, interfaces);
   Machine machine = choose_vendor(std::move(hardware), discovery.vendor);
   Topology& topology = machine.topology;
@@ -84,7 +83,10 @@ Machine discover_live(const Discovery& discovery, const Words& interfaces) {
 Machine trust_file(const Discovery& discovery) {
   Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
   Topology& topology = machine.topology;
-  if (topology.vendor == Vendor::nvidia) add_mig_partitions(topology.gpus, discovery.environment);
+  for (const GpuDriver* driver : gpu_drivers) {
+    if (driver->vendor != topology.vendor || driver->add_partitions == nullptr) continue;
+    driver->add_partitions(topology.gpus, discovery.environment);
+  }
   return machine;
 }
 

@@ -20,11 +20,9 @@ PciAddress address_of(std::uint64_t domain, std::uint64_t location, const std::v
   return pci;
 }
 
-}  // namespace
-
 // ROCm counts GPUs in the order of KFD's nodes, which is not PCI order, and passes over those whose
 // properties or render device it may not open.
-void ask_amd_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
+void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   const std::string directory = query.root + "/sys/class/kfd/kfd/topology/nodes";
   const auto node_count = list_directory(directory).size();
   if (node_count == 0) return;
@@ -51,5 +49,35 @@ void ask_amd_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
   }
   merge_driver_view(gpus, std::move(known), query.all_cpus);
 }
+
+void read_amd_sensors(const std::string& root, GpuStatus& status) {
+  const std::string directory = root + sysfs_path(status.pci) + "/";
+  const auto text_of = [&](const std::string& name) {
+    return read_kernel_file(directory + name).value_or("");
+  };
+  // A device that is gone reads as all ones.
+  if (text_of("config").starts_with("\xff\xff")) status.faults.emplace_back(lost_gpu_fault);
+
+  status.total_memory = parse_integer<std::uint64_t>(text_of("mem_info_vram_total"));
+  const auto used = parse_integer<std::uint64_t>(text_of("mem_info_vram_used"));
+  if (used && status.total_memory >= used) status.free_memory = *status.total_memory - *used;
+  status.utilization = parse_integer(text_of("gpu_busy_percent"));
+  for (const auto& name : list_directory(directory + "ras")) {
+    if (!name.ends_with("_err_count")) continue;
+    const std::string counts = text_of("ras/" + name);
+    if (const auto errors =
+            parse_integer<std::uint64_t>(find_field(counts, "ue", ':').value_or(""))) {
+      status.ecc_errors = status.ecc_errors.value_or(0) + *errors;
+    }
+  }
+}
+
+SensorReader open_amd_sensors(const Topology& /*topology*/, const std::string& root) {
+  return std::bind_front(read_amd_sensors, root);
+}
+
+}  // namespace
+
+const GpuDriver amd_driver{Vendor::amd, identify_amd_gpus, open_amd_sensors};
 
 }  // namespace rankbind

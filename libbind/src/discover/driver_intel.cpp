@@ -29,10 +29,8 @@ std::size_t count_tiles(const std::string& device) {
   return std::max<std::size_t>(tiles, 1);
 }
 
-}  // namespace
-
 // Level Zero shows each tile as a GPU, unless it is told to show cards.
-void ask_intel_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
+void identify_intel_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   const bool cards = lookup(query.environment, "ZE_FLAT_DEVICE_HIERARCHY") == "COMPOSITE";
   std::vector<Gpu> known;
   int index = 0;
@@ -50,5 +48,9 @@ void ask_intel_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
   }
   if (!known.empty()) merge_driver_view(gpus, std::move(known), query.all_cpus);
 }
+
+}  // namespace
+
+const GpuDriver intel_driver{Vendor::intel, identify_intel_gpus};
 
 }  // namespace rankbind

@@ -13,7 +13,7 @@ namespace rankbind {
 namespace {
 
 bool mask_holds(const Environment& environment, std::string_view text) {
-  const auto mask = value_of(environment, traits(Vendor::nvidia).mask);
+  const auto mask = value_of(environment, traits(Vendor::nvidia).mask.variable);
   return lower_case(mask).find(text) != std::string::npos;
 }
 
@@ -67,9 +67,7 @@ void number_by_nvml(std::vector<Gpu>& known, std::vector<Gpu> usable) {
   }
 }
 
-}  // namespace
-
-void ask_nvidia_driver(std::vector<Gpu>& gpus, const DriverQuery& query) {
+void identify_nvidia_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   std::vector<Gpu> known = read_driver_files(query.root);
   number_by_device_files(known, query.root);
 
@@ -90,5 +88,20 @@ void add_mig_partitions(std::vector<Gpu>& gpus, const Environment& environment) 
     if (gpu != gpus.end()) gpu->partitions = std::move(real.partitions);
   }
 }
+
+SensorReader open_nvml_sensors(const Topology& topology, const std::string& /*root*/) {
+  const std::shared_ptr session = topology.gpus.empty() ? nullptr : nvml::Session::open();
+  const auto handles = session ? session->handles(topology.gpus) : nvml::Handles();
+  if (handles.empty()) return nullptr;
+  return [session, handles](GpuStatus& status) {
+    const auto handle = handles.find(status.pci);
+    if (handle != handles.end()) session->read_sensors(handle->second, status);
+  };
+}
+
+}  // namespace
+
+const GpuDriver nvidia_driver{Vendor::nvidia, identify_nvidia_gpus, open_nvml_sensors,
+                              add_mig_partitions};
 
 }  // namespace rankbind

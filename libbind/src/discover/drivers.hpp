@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
-#include "rankbind/plan.hpp"
-#include "rankbind/topology.hpp"
+#include "rankbind/gpus.hpp"
 
 // The PCI tree says where GPUs are. Their drivers say who they are, which of them this process may
 // use, and how a mask numbers those. Without a driver, the GPUs are left as they are.
@@ -20,12 +20,23 @@ struct DriverQuery {
   std::string root;
 };
 
-void ask_nvidia_driver(std::vector<Gpu>& gpus, const DriverQuery& query);
-void ask_amd_driver(std::vector<Gpu>& gpus, const DriverQuery& query);
-void ask_intel_driver(std::vector<Gpu>& gpus, const DriverQuery& query);
+/// Adds what a driver's sensors say to the status of the GPU with `status.pci`.
+using SensorReader = std::function<void(GpuStatus& status)>;
 
-/// Adds the MIG partitions to GPUs from a topology file, if the mask names one.
-void add_mig_partitions(std::vector<Gpu>& gpus, const Environment& environment);
+inline constexpr const char* lost_gpu_fault = "fell off the bus";
+
+/// What one vendor's driver_*.cpp offers.
+struct GpuDriver {
+  Vendor vendor;
+  void (*identify)(std::vector<Gpu>& gpus, const DriverQuery& query);
+  /// Null if it has no sensors. The result is empty if the driver does not answer.
+  SensorReader (*open_sensors)(const Topology& topology, const std::string& root) = nullptr;
+  /// Adds the partitions that the mask may name to GPUs from a topology file. May be null.
+  void (*add_partitions)(std::vector<Gpu>& gpus, const Environment& environment) = nullptr;
+};
+
+extern const GpuDriver nvidia_driver, amd_driver, intel_driver;
+inline constexpr std::array gpu_drivers{&nvidia_driver, &amd_driver, &intel_driver};
 
 /// Whether a device file is there, and both its mode and the device cgroup let us open it.
 /// It is not opened: that would wake the GPU.

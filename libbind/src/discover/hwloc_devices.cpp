@@ -14,8 +14,8 @@ namespace {
 
 constexpr int active_port_state = 4;
 
-std::string info(hwloc_obj_t object, const char* name) {
-  const char* value = name != nullptr ? hwloc_obj_get_info_by_name(object, name) : nullptr;
+std::string info(hwloc_obj_t object, const std::string& name) {
+  const char* value = hwloc_obj_get_info_by_name(object, name.c_str());
   return value != nullptr ? value : "";
 }
 
@@ -46,38 +46,36 @@ std::vector<hwloc_obj_t> named_children(hwloc_obj_t device) {
 
 bool is_gpu(hwloc_obj_t device, const VendorTraits& vendor) {
   constexpr std::array display_classes{0x0300, 0x0302, 0x0380};
-  constexpr int accelerator_class = 0x1200;  // AMD's MI300, but Intel's NPUs and FPGAs.
-  constexpr std::array ati_bmc_displays{0x4752, 0x515e, 0x515f};
+  constexpr int accelerator_class = 0x1200;  // AMD's MI300 has it.
   const auto& pci = device->attr->pcidev;
-  if (pci.vendor_id != vendor.pci_id) return false;
-  if (vendor.vendor == Vendor::amd && contains(ati_bmc_displays, pci.device_id)) return false;
+  if (pci.vendor_id != vendor.pci_id || contains(vendor.bmc_displays, pci.device_id)) return false;
   return contains(display_classes, pci.class_id) ||
-         (pci.class_id == accelerator_class && vendor.vendor != Vendor::intel);
+         (pci.class_id == accelerator_class && vendor.accelerators_are_gpus);
 }
 
 /// The N of "nvmlN", "rsmiN" or "zeN". A tile ("ze0.1") has none.
 std::optional<int> vendor_id(hwloc_obj_t object, const VendorTraits& vendor) {
   const std::string_view name = object->name != nullptr ? object->name : "";
-  if (!name.starts_with(vendor.hwloc_prefix)) return std::nullopt;
-  return parse_integer<std::uint16_t>(name.substr(vendor.hwloc_prefix.size()));
+  if (!name.starts_with(vendor.hwloc.prefix)) return std::nullopt;
+  return parse_integer<std::uint16_t>(name.substr(vendor.hwloc.prefix.size()));
 }
 
 std::string uuid_of(hwloc_obj_t object, const VendorTraits& vendor) {
-  const std::string uuid = lower_case(trim(info(object, vendor.hwloc_uuid)));
+  const std::string uuid = lower_case(trim(info(object, vendor.hwloc.uuid)));
   const std::string digits = uuid.substr(uuid.starts_with("gpu-") ? 4 : 0);
-  // ROCm takes only a full 16 digits, and reports 0 for a GPU without a UUID.
-  const bool usable = vendor.vendor == Vendor::amd ? digits.size() == 16 : !digits.empty();
-  return usable ? "GPU-" + digits : "";
+  const std::size_t wanted = vendor.hwloc.uuid_digits;
+  return (wanted > 0 ? digits.size() == wanted : !digits.empty()) ? "GPU-" + digits : "";
 }
 
 void add_links(hwloc_topology_t tree, const VendorTraits& vendor, std::vector<Gpu>& gpus) {
-  for_each_distance(tree, vendor.hwloc_links, [&](hwloc_obj_t from, hwloc_obj_t to, auto value) {
-    const auto source = vendor_id(from, vendor);
-    const auto target = vendor_id(to, vendor);
-    if (!source || !target || source == target || value == 0) return;
-    const auto gpu = std::ranges::find(gpus, *source, &Gpu::id);
-    if (gpu != gpus.end()) gpu->links[*target] = value;
-  });
+  for_each_distance(tree, vendor.hwloc.links.c_str(),
+                    [&](hwloc_obj_t from, hwloc_obj_t to, auto value) {
+                      const auto source = vendor_id(from, vendor);
+                      const auto target = vendor_id(to, vendor);
+                      if (!source || !target || source == target || value == 0) return;
+                      const auto gpu = std::ranges::find(gpus, *source, &Gpu::id);
+                      if (gpu != gpus.end()) gpu->links[*target] = value;
+                    });
 }
 
 std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, const CpuSet& cpus) {
@@ -96,9 +94,7 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
       Gpu& logical = named.emplace_back(gpu);
       logical.id = *id;
       logical.uuid = uuid_of(child, vendor);
-      if (vendor.vendor == Vendor::intel) {
-        logical.tiles = std::max(length(named_children(child)), 1);
-      }
+      if (vendor.hwloc.lists_tiles) logical.tiles = std::max(length(named_children(child)), 1);
       if (auto model = info(child, "GPUModel"); !model.empty()) logical.model = std::move(model);
     }
     if (named.size() == count) unnamed.push_back(std::move(gpu));
@@ -108,10 +104,10 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
   for (int index = 0; auto& gpu : named) gpu.mask_index = index++;
 
   // If the vendor's library named some GPUs, it could not use the others.
-  const bool driver_spoke = !named.empty();
+  const bool any_named = !named.empty();
   for (Gpu& gpu : unnamed) {
     gpu.id = named.empty() ? 0 : named.back().id + 1;
-    if (!driver_spoke) gpu.mask_index = gpu.id;
+    if (!any_named) gpu.mask_index = gpu.id;
     named.push_back(std::move(gpu));
   }
   add_links(tree, vendor, named);
@@ -121,7 +117,7 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
 std::vector<int> active_ports(hwloc_obj_t device) {
   std::vector<int> ports;
   for (int port = 1;; ++port) {
-    const std::string state = info(device, fmt::format("Port{}State", port).c_str());
+    const std::string state = info(device, fmt::format("Port{}State", port));
     if (state.empty()) return port == 1 ? std::vector{1} : ports;
     if (parse_integer(state) == active_port_state) ports.push_back(port);
   }
@@ -160,7 +156,7 @@ void add_nics(hwloc_obj_t device, Topology& topology) {
 
 void read_devices(hwloc_topology_t tree, Hardware& hardware) {
   Topology& topology = hardware.topology;
-  for (const auto& vendor : vendors) {
+  for (const auto& vendor : vendors()) {
     hardware.gpus[vendor.vendor] = read_gpus(tree, vendor, topology.cpus);
   }
   for (auto* device : objects_of_type(tree, HWLOC_OBJ_PCI_DEVICE)) add_nics(device, topology);

@@ -5,9 +5,12 @@
 
 #include "discover/nvml_api.hpp"
 #include "os/shared_library.hpp"
-#include "rankbind/topology.hpp"
+#include "rankbind/gpus.hpp"
 
 namespace rankbind::nvml {
+
+/// A handle is null for a GPU that was already lost when NVML was opened.
+using Handles = std::map<PciAddress, Device*>;
 
 /// An initialised NVML. It starts no CUDA context, but is slow to open on a node whose driver is
 /// not kept loaded.
@@ -24,7 +27,11 @@ class Session {
   /// The GPUs that this process may use, in PCI order, without id or locality.
   [[nodiscard]] std::vector<Gpu> gpus() const;
 
-  // One method for each NVML function. One that an old driver lacks fails like any other.
+  [[nodiscard]] Handles handles(const std::vector<Gpu>& gpus) const;
+  void read_sensors(Device* device, GpuStatus& status) const;
+
+ private:
+// One method for each NVML function. One that an old driver lacks fails like any other.
 #define RANKBIND_NVML_METHOD(name, parameters)                  \
   template <typename... Args>                                   \
   Status name(Args... args) const {                             \
@@ -36,7 +43,6 @@ class Session {
   RANKBIND_NVML_FUNCTIONS(RANKBIND_NVML_METHOD)
 #undef RANKBIND_NVML_METHOD
 
- private:
   [[nodiscard]] std::vector<std::string> partitions_of(Device* device) const;
 
   SharedLibrary library_;

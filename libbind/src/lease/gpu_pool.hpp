@@ -10,7 +10,7 @@
 namespace rankbind {
 
 /// The devices that a process may choose among, with their sensors and leases. The inventory, the
-/// scheduler, `--reserve` and the queue all stand on it. Devices are counted by their place in it.
+/// scheduler, `--reserve` and the queue all use it. Devices are counted by their place in it.
 class GpuPool {
  public:
   /// `names` narrows the visible GPUs, as `--gpus` does.
@@ -22,9 +22,9 @@ class GpuPool {
   [[nodiscard]] const Topology& topology() const { return topology_; }
   [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
   [[nodiscard]] int size() const { return static_cast<int>(devices_.size()); }
-  [[nodiscard]] bool has_nvml() const { return sensors_.has_nvml(); }
+  [[nodiscard]] bool driver_answers() const { return sensors_.driver_answers(); }
 
-  /// All but the holder.
+  /// Everything but the holder of its lease.
   [[nodiscard]] GpuStatus sense(int device) const { return sensors_.read(*devices_[device].gpu); }
   [[nodiscard]] std::vector<GpuStatus> statuses() const;
 

@@ -1,34 +1,21 @@
 #pragma once
 
-#include <map>
-#include <memory>
-#include <string>
-
-#include "discover/nvml.hpp"
-#include "rankbind/gpus.hpp"
+#include "discover/drivers.hpp"
 
 namespace rankbind {
 
-/// Reads GPUs' memory, utilisation and faults: NVIDIA's from NVML, and AMD's from sysfs.
+/// Reads GPUs' memory, utilisation and faults, through their vendor's driver.
 class Sensors {
  public:
   /// `root` is put before each path, so that tests can supply sysfs.
-  explicit Sensors(const Topology& topology, std::string root = "");
+  explicit Sensors(const Topology& topology, const std::string& root = "");
 
-  /// All but the holder.
+  /// Everything but the holder of its lease.
   [[nodiscard]] GpuStatus read(const Gpu& gpu) const;
-  [[nodiscard]] bool has_nvml() const { return !handles_.empty(); }
+  [[nodiscard]] bool driver_answers() const { return reader_ != nullptr; }
 
  private:
-  void find_handles(const Topology& topology);
-  void read_nvml(nvml::Device* device, GpuStatus& status) const;
-  void read_amd(GpuStatus& status) const;
-
-  Vendor vendor_;
-  std::string root_;
-  std::unique_ptr<nvml::Session> nvml_;
-  /// Null for a GPU that was already lost when NVML was opened.
-  std::map<PciAddress, nvml::Device*> handles_;
+  SensorReader reader_;
 };
 
 }  // namespace rankbind

@@ -1,7 +1,5 @@
 #include "model/launchers.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <tuple>
@@ -17,50 +15,49 @@ namespace {
 
 using Kind = LauncherKind;
 
-struct Launcher {
-  std::string_view name;
-  LauncherKind kind;
-  /// A rank has this variable. The others may be missing; "A|B" means A, or else B.
-  std::string_view local_rank;
-  std::string_view local_size;
-  std::string_view rank;
-  std::string_view size;
-};
+// LOCAL_RANK alone is too common a name to trust.
+bool has_torchrun_variables(const Environment& environment) {
+  return environment.contains("TORCHELASTIC_RUN_ID") ||
+         (environment.contains("RANK") && environment.contains("LOCAL_WORLD_SIZE"));
+}
+
+bool has_plan(const Environment& environment) { return environment.contains(plan_variable); }
 
 // If the process tree does not show which of two launchers is the inner one, the earlier row wins.
 // clang-format off
-constexpr std::array<Launcher, 11> launchers{{
-    {"torchrun", Kind::torchrun, "LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", "WORLD_SIZE"},
+constexpr auto launchers = std::to_array<LauncherTraits>({
+    {.name = "torchrun", .kind = Kind::torchrun, .local_rank = "LOCAL_RANK",
+     .local_size = "LOCAL_WORLD_SIZE", .rank = "RANK", .size = "WORLD_SIZE",
+     .is_rank = has_torchrun_variables,
+     .wrapper_form = "torchrun ... --no-python rankbind python SCRIPT", .shows_all_gpus = true},
     {"MVAPICH2", Kind::mpi, "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE|MPI_LOCALNRANKS",
      "MV2_COMM_WORLD_RANK|PMI_RANK", "MV2_COMM_WORLD_SIZE|PMI_SIZE"},
     {"MVAPICH", Kind::mpi, "MVP_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_SIZE|MPI_LOCALNRANKS",
      "MVP_COMM_WORLD_RANK|PMI_RANK", "MVP_COMM_WORLD_SIZE|PMI_SIZE"},
-    {"Open MPI", Kind::mpi, "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
-     "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {.name = "Open MPI", .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
+     .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .rank = "OMPI_COMM_WORLD_RANK",
+     .size = "OMPI_COMM_WORLD_SIZE",
+     .pins_unless = "OMPI_MCA_hwloc_base_binding_policy|OMPI_MCA_orte_rankfile", .has_cpu_set = true},
     {"Hydra", Kind::mpi, "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_RANK|PMI_ID", "PMI_SIZE"},
     {"PALS", Kind::mpi, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE|PMI_LOCAL_SIZE", "PALS_RANKID|PMI_RANK",
      "PMI_SIZE"},
     {"jsrun", Kind::mpi, "JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_LOCAL_SIZE", "JSM_NAMESPACE_RANK",
      "JSM_NAMESPACE_SIZE"},
-    {"Flux", Kind::mpi, "FLUX_TASK_LOCAL_ID", "", "FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
-    {"Slurm", Kind::slurm, "SLURM_LOCALID", "", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS|SLURM_NTASKS"},
+    {.name = "Flux", .local_rank = "FLUX_TASK_LOCAL_ID", .rank = "FLUX_TASK_RANK",
+     .size = "FLUX_JOB_SIZE", .nodes = "FLUX_JOB_NNODES"},
+    {.name = "Slurm", .kind = Kind::slurm, .local_rank = "SLURM_LOCALID", .rank = "SLURM_PROCID",
+     .size = "SLURM_STEP_NUM_TASKS|SLURM_NTASKS", .is_rank = slurm::is_task,
+     .wrapper_form = "srun ... rankbind PROGRAM"},
     {"Cray PMI", Kind::mpi, "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE", "PMI_RANK", "PMI_SIZE"},
-    {"rankbind", Kind::rankbind, "RANKBIND_LOCAL_RANK", "RANKBIND_LOCAL_SIZE", "RANKBIND_RANK",
-     "RANKBIND_SIZE"},
-}};
+    {.name = "rankbind", .kind = Kind::rankbind, .local_rank = "RANKBIND_LOCAL_RANK",
+     .local_size = "RANKBIND_LOCAL_SIZE", .rank = "RANKBIND_RANK", .size = "RANKBIND_SIZE",
+     .is_rank = has_plan},
+});
 // clang-format on
 
-bool is_rank_of(const Launcher& launcher, const Environment& environment) {
-  if (!environment.contains(launcher.local_rank)) return false;
-  switch (launcher.kind) {
-    case Kind::slurm: return slurm::is_task(environment);
-    // LOCAL_RANK alone is too common a name to trust.
-    case Kind::torchrun:
-      return environment.contains("TORCHELASTIC_RUN_ID") ||
-             (environment.contains("RANK") && environment.contains("LOCAL_WORLD_SIZE"));
-    case Kind::rankbind: return environment.contains("RANKBIND_PLAN");
-    default: return true;
-  }
+bool is_rank_of(const LauncherTraits& launcher, const Environment& environment) {
+  return environment.contains(launcher.local_rank) &&
+         (launcher.is_rank == nullptr || launcher.is_rank(environment));
 }
 
 std::optional<int> read_count(const Environment& environment, std::string_view names) {
@@ -75,7 +72,7 @@ std::optional<int> read_count(const Environment& environment, std::string_view n
 }
 
 /// How far up the launcher's own process is: the first that is not this same rank.
-int depth_of(const Launcher& launcher, const Environment& environment,
+int depth_of(const LauncherTraits& launcher, const Environment& environment,
              const std::vector<Ancestor>& ancestors) {
   const auto same_rank = [&](const Ancestor& ancestor) {
     // A job script may export a variable or two of the same name and value, but not all.
@@ -90,8 +87,9 @@ int depth_of(const Launcher& launcher, const Environment& environment,
   return static_cast<int>(std::ranges::find_if_not(ancestors, same_rank) - ancestors.begin());
 }
 
-/// Lower is further in. At one depth, what we know of the process there settles it.
-std::tuple<int, int> nesting(const Launcher& launcher, const Environment& environment,
+/// Sorts the innermost launcher first: by its depth, and then by how sure we are that the process
+/// at that depth is this launcher's. It has rankbind's recorded id, or the name slurmstepd.
+std::tuple<int, int> nesting(const LauncherTraits& launcher, const Environment& environment,
                              const std::vector<Ancestor>& ancestors) {
   const int depth = depth_of(launcher, environment, ancestors);
   if (launcher.kind == Kind::rankbind) {
@@ -105,10 +103,8 @@ std::tuple<int, int> nesting(const Launcher& launcher, const Environment& enviro
   return {depth, named ? 1 : 2};
 }
 
-Membership read_membership(const Launcher& launcher, const Environment& environment) {
-  Membership member;
-  member.launcher = launcher.name;
-  member.kind = launcher.kind;
+Membership read_membership(const LauncherTraits& launcher, const Environment& environment) {
+  Membership member{launcher};
   member.local_rank = read_count(environment, launcher.local_rank).value();
   member.rank = read_count(environment, launcher.rank).value_or(member.local_rank);
   member.size = read_count(environment, launcher.size);
@@ -118,27 +114,25 @@ Membership read_membership(const Launcher& launcher, const Environment& environm
     reject("{}={} is not below the {} that {} has on this node", launcher.local_rank,
            member.local_rank, count_of(*member.local_size, "rank"), launcher.name);
   }
-  // Flux gives no local size, and spreads ranks evenly unless it is told otherwise.
-  if (launcher.name == "Flux" && member.size) {
-    const int nodes = std::max(read_count(environment, "FLUX_JOB_NNODES").value_or(1), 1);
+  if (!launcher.nodes.empty() && member.size) {
+    const int nodes = std::max(read_count(environment, launcher.nodes).value_or(1), 1);
     member.local_size = (*member.size - 1) / nodes + 1;
   }
   return member;
 }
 
-/// `srun --pty bash` is a task, but what is typed into it is not.
-bool is_in_interactive_shell(const Membership& member, const Environment& environment) {
-  return member.kind == Kind::slurm && member.size == 1 && environment.contains("SLURM_PTY_PORT") &&
-         lookup(environment, "SLURM_TASK_PID") != std::to_string(getpid());
-}
-
 }  // namespace
+
+bool is_rank_of_any_launcher(const Environment& environment) {
+  return std::ranges::any_of(launchers,
+                             [&](const auto& one) { return is_rank_of(one, environment); });
+}
 
 std::optional<Membership> find_membership(const Environment& environment,
                                           const std::vector<Ancestor>& ancestors) {
-  const Launcher* inner = nullptr;
+  const LauncherTraits* inner = nullptr;
   std::tuple<int, int> inner_nesting;
-  for (const Launcher& launcher : launchers) {
+  for (const LauncherTraits& launcher : launchers) {
     if (!is_rank_of(launcher, environment)) continue;
     const auto place = nesting(launcher, environment, ancestors);
     if (inner == nullptr || place < inner_nesting) {
@@ -152,23 +146,6 @@ std::optional<Membership> find_membership(const Environment& environment,
     member.launcher_process = ancestors[depth];
   }
   return member;
-}
-
-std::optional<Membership> own_membership(const Environment& environment, bool only_slurm) {
-  if (only_slurm) {
-    Environment only = environment;
-    std::erase_if(only, [](const auto& entry) { return !entry.first.starts_with("SLURM_"); });
-    return find_membership(only, read_ancestors());
-  }
-  const auto is_no_rank = [](const Environment& variables) {
-    return std::ranges::none_of(launchers,
-                                [&](const Launcher& one) { return is_rank_of(one, variables); });
-  };
-  if (is_no_rank(environment)) return std::nullopt;
-  auto member = find_membership(environment, read_lineage(getppid(), [&](const Ancestor& above) {
-                                  return is_no_rank(above.environment);
-                                }));
-  return member && !is_in_interactive_shell(*member, environment) ? member : std::nullopt;
 }
 
 }  // namespace rankbind

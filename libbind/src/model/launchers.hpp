@@ -1,22 +1,58 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "os/processes.hpp"
+#include "rankbind/plan.hpp"
 
 namespace rankbind {
 
 /// The id of the process that started this rank, set by rankbind whenever it binds one.
 inline constexpr std::string_view launcher_pid_variable = "RANKBIND_LAUNCHER_PID";
 
+/// A rank's plan, as JSON.
+inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
+
+/// Slurm and rankbind have rules of their own, beyond their traits.
 enum class LauncherKind { mpi, slurm, torchrun, rankbind };
+
+/// A row of the table of launchers. Where a field names variables, "A|B" means A, or else B.
+struct LauncherTraits {
+  /// For messages only.
+  std::string_view name;
+  LauncherKind kind = LauncherKind::mpi;
+  /// Every rank has the first. The others may be missing.
+  std::string_view local_rank, local_size, rank, size;
+  /// The number of nodes, for a launcher that gives no local size and spreads ranks evenly.
+  std::string_view nodes;
+  /// A further test, for a launcher whose `local_rank` other processes have too.
+  bool (*is_rank)(const Environment&) = nullptr;
+  /// How to wrap its ranks, as advice.
+  std::string_view wrapper_form = "mpirun ... rankbind PROGRAM";
+  /// If not empty, it pins ranks by default, unless one of these shows that the user chose how.
+  std::string_view pins_unless;
+  /// Whether Open MPI's --cpu-set limits the CPUs that it hands out.
+  bool has_cpu_set = false;
+  /// Whether its programs choose their GPU by local rank, and so must be shown all.
+  bool shows_all_gpus = false;
+};
+
+/// A process above another in the process tree.
+struct Ancestor {
+  pid_t pid = 0;
+  std::string name;
+  /// As it was when the process started. Empty if the process is another user's.
+  Environment environment;
+  std::vector<std::string> arguments;
+  CpuSet cpus;
+};
 
 /// This process's place in a job that a launcher started.
 struct Membership {
-  std::string_view launcher;
-  LauncherKind kind = LauncherKind::mpi;
+  LauncherTraits launcher;
   int rank = 0;
   std::optional<int> size;
   int local_rank = 0;
@@ -25,16 +61,16 @@ struct Membership {
   /// The launcher's process on this node, unless a PID namespace hides it.
   std::optional<Ancestor> launcher_process;
 
+  [[nodiscard]] bool started_by(LauncherKind kind) const { return launcher.kind == kind; }
   /// The local size, or else the least that it can be.
   [[nodiscard]] int tasks_here() const { return local_size.value_or(local_rank + 1); }
 };
 
-/// The innermost launcher of which a process is a rank. Pure. Throws InputError if that launcher's
+bool is_rank_of_any_launcher(const Environment& environment);
+
+/// The innermost launcher of which a process is a rank. Throws InputError if that launcher's
 /// variables make no sense.
 std::optional<Membership> find_membership(const Environment& environment,
                                           const std::vector<Ancestor>& ancestors);
-
-/// The same for this process. With `only_slurm`, other launchers' variables are ignored.
-std::optional<Membership> own_membership(const Environment& environment, bool only_slurm = false);
 
 }  // namespace rankbind

@@ -1,18 +1,23 @@
 #include "model/observation.hpp"
 
-#include "plan/rank_environment.hpp"
-
 namespace rankbind {
 
-std::optional<Membership> effective_membership(Environment environment,
-                                               const MembershipFinder& find) {
-  auto inner = find(environment);
-  if (!inner || inner->kind != LauncherKind::rankbind) return inner;
-  environment.erase(std::string(plan_variable));
-  auto outer = find(environment);
-  const bool only_wraps = outer && outer->rank == inner->rank && inner->local_size > 1 &&
-                          outer->local_size == inner->local_size;
-  return only_wraps ? outer : inner;
+std::string NumaPolicy::str() const {
+  switch (mode) {
+    case Mode::local: return "no policy";
+    case Mode::preferred: return "preferred " + nodes.str();
+    case Mode::strict: return "strict " + nodes.str();
+    case Mode::interleave: return "interleave " + nodes.str();
+    default: return "another policy on " + nodes.str();
+  }
+}
+
+NumaPolicy policy_of(const RankPlan& rank) {
+  switch (rank.memory) {
+    case MemoryPolicy::strict: return {NumaPolicy::Mode::strict, rank.numa_nodes};
+    case MemoryPolicy::interleave: return {NumaPolicy::Mode::interleave, rank.numa_nodes};
+    default: return {NumaPolicy::Mode::preferred, rank.numa_nodes};
+  }
 }
 
 }  // namespace rankbind

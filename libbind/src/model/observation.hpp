@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,9 +9,34 @@
 #include <vector>
 
 #include "model/launchers.hpp"
-#include "process/observe.hpp"
 
 namespace rankbind {
+
+/// A memory policy as the kernel has it.
+struct NumaPolicy {
+  enum class Mode { local, preferred, strict, interleave, other };
+
+  Mode mode = Mode::local;
+  NodeSet nodes;
+
+  /// "preferred 0-1", or "no policy".
+  [[nodiscard]] std::string str() const;
+  bool operator==(const NumaPolicy&) const = default;
+};
+
+NumaPolicy policy_of(const RankPlan& rank);
+
+/// A process's binding, as the kernel reports it.
+struct Observation {
+  CpuSet cpus;
+  /// Empty where the system forbids reading it.
+  std::optional<NumaPolicy> policy;
+  /// Whether the system lets a policy prefer several nodes. Linux does from 5.15.
+  bool can_prefer_several = true;
+  /// Whether the system lets a process set a policy at all.
+  bool can_set_policy = true;
+  Environment environment;
+};
 
 struct Thread {
   pid_t id = 0;
@@ -47,6 +71,14 @@ struct ThreadsAndPages {
   std::string obstacle;
 };
 
+/// What the CUDA driver says of one ordinal.
+struct CudaAnswer {
+  /// Empty if the ordinal opens no device.
+  std::optional<PciAddress> pci;
+  /// Why the driver could not be asked, if it could not.
+  std::string obstacle;
+};
+
 /// A process to audit.
 struct Process {
   /// For another process, `cpus` is the union of all its threads'.
@@ -55,12 +87,5 @@ struct Process {
   /// Absent if the process is this one.
   std::optional<ThreadsAndPages> inspected;
 };
-
-using MembershipFinder = std::function<std::optional<Membership>(const Environment&)>;
-
-/// The job that a process is a rank of. A rankbind that wraps another launcher's rank, and stays to
-/// supervise it, starts no job of its own.
-std::optional<Membership> effective_membership(Environment environment,
-                                               const MembershipFinder& find);
 
 }  // namespace rankbind

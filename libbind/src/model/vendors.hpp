@@ -1,37 +1,74 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
 
+#include "base/text.hpp"
 #include "rankbind/topology.hpp"
 
 namespace rankbind {
 
+/// The runtime whose rules for reading a mask apply. plan/gpu_mask_read.cpp has the rules.
+enum class MaskSyntax { cuda, rocm, level_zero };
+
+/// The variables by which a vendor's runtime chooses and numbers GPUs. One that it lacks is empty.
+struct MaskTraits {
+  MaskSyntax syntax = MaskSyntax::cuda;
+  /// The mask that we set.
+  std::string variable;
+  /// The first of these that is set chooses among the GPUs that `variable` leaves.
+  Words inner;
+  /// OpenCL reads this in place of those.
+  std::string opencl;
+  /// It says whether an index counts cards or their tiles.
+  std::string hierarchy;
+  /// The variable and value that make indices count in PCI order.
+  std::pair<std::string, std::string> pci_order;
+  /// Whether the order of a mask's entries is the order of the devices.
+  bool ordered = true;
+  /// Whether an empty mask hides every GPU. Otherwise it counts as none.
+  bool empty_hides_all = true;
+
+  /// `variable`, and then the inner masks.
+  [[nodiscard]] Words all_masks() const;
+};
+
+/// How hwloc describes a vendor's GPUs, when it has that vendor's back end.
+struct HwlocTraits {
+  /// A GPU's name is this and its id.
+  std::string prefix;
+  /// The matrix of direct links.
+  std::string links;
+  /// The attribute for the UUID. Empty if the vendor's mask takes no UUIDs.
+  std::string uuid;
+  /// The runtime takes only UUIDs of this length. 0 for any.
+  std::size_t uuid_digits = 0;
+  /// Whether a GPU's children are its tiles.
+  bool lists_tiles = false;
+};
+
 struct VendorTraits {
   Vendor vendor;
-  std::string_view name;
-  std::uint16_t pci_id;
-  /// hwloc names the vendor's GPUs with this and their id.
-  std::string_view hwloc_prefix;
-  /// hwloc's attribute for the UUID, if the vendor's mask takes UUIDs.
-  const char* hwloc_uuid;
-  /// hwloc's matrix of direct links.
-  const char* hwloc_links;
-  /// The mask that we set.
-  std::string_view mask;
+  std::string name;
+  std::uint16_t pci_id = 0;
+  /// Whether its PCI devices of the accelerator class are GPUs. Intel's are NPUs and FPGAs.
+  bool accelerators_are_gpus = true;
+  /// The PCI device ids of its display chips for BMCs.
+  std::vector<int> bmc_displays;
+  /// Whether its tool, in a container or device cgroup, counts the usable GPUs from 0.
+  bool tool_renumbers = false;
+  bool runs_cuda = false;
+  HwlocTraits hwloc;
+  MaskTraits mask;
 };
 
 /// In the order of the enumeration, which also breaks ties between vendors.
-inline constexpr std::array<VendorTraits, 3> vendors{{
-    {Vendor::nvidia, "NVIDIA", 0x10de, "nvml", "NVIDIAUUID", "NVLinkBandwidth",
-     "CUDA_VISIBLE_DEVICES"},
-    {Vendor::amd, "AMD", 0x1002, "rsmi", "AMDUUID", "XGMIBandwidth", "ROCR_VISIBLE_DEVICES"},
-    {Vendor::intel, "Intel", 0x8086, "ze", nullptr, "XeLinkBandwidth", "ZE_AFFINITY_MASK"},
-}};
+const std::vector<VendorTraits>& vendors();
 
-constexpr const VendorTraits& traits(Vendor vendor) {
-  return vendors[static_cast<std::size_t>(vendor)];
+inline const VendorTraits& traits(Vendor vendor) {
+  return vendors().at(static_cast<std::size_t>(vendor));
 }
+
+/// Every variable in any vendor's `MaskTraits`.
+const Words& mask_variables();
 
 }  // namespace rankbind

@@ -70,23 +70,24 @@ auto on_scratch_thread(Probe probe) {
 
 bool forbidden(int error) { return error == EPERM || error == EACCES || error == ENOSYS; }
 
-int mode_number(const Policy& policy) {
+int mode_number(const NumaPolicy& policy) {
   switch (policy.mode) {
-    case PolicyMode::preferred: return policy.nodes.size() > 1 ? preferred_many : MPOL_PREFERRED;
-    case PolicyMode::strict: return MPOL_BIND;
-    case PolicyMode::interleave: return MPOL_INTERLEAVE;
+    case NumaPolicy::Mode::preferred:
+      return policy.nodes.size() > 1 ? preferred_many : MPOL_PREFERRED;
+    case NumaPolicy::Mode::strict: return MPOL_BIND;
+    case NumaPolicy::Mode::interleave: return MPOL_INTERLEAVE;
     default: return MPOL_DEFAULT;
   }
 }
 
-PolicyMode mode_of(int number, const NodeSet& nodes) {
-  if (nodes.empty()) return PolicyMode::local;
+NumaPolicy::Mode mode_of(int number, const NodeSet& nodes) {
+  if (nodes.empty()) return NumaPolicy::Mode::local;
   switch (number & ~mode_flags) {
     case MPOL_PREFERRED:
-    case preferred_many: return PolicyMode::preferred;
-    case MPOL_BIND: return PolicyMode::strict;
-    case MPOL_INTERLEAVE: return PolicyMode::interleave;
-    default: return PolicyMode::other;
+    case preferred_many: return NumaPolicy::Mode::preferred;
+    case MPOL_BIND: return NumaPolicy::Mode::strict;
+    case MPOL_INTERLEAVE: return NumaPolicy::Mode::interleave;
+    default: return NumaPolicy::Mode::other;
   }
 }
 
@@ -140,27 +141,17 @@ bool PreparedAffinity::give_to(pid_t thread) const noexcept {
                            reinterpret_cast<const cpu_set_t*>(words_.data())) == 0;
 }
 
-std::string Policy::str() const {
-  switch (mode) {
-    case PolicyMode::local: return "no policy";
-    case PolicyMode::preferred: return "preferred " + nodes.str();
-    case PolicyMode::strict: return "strict " + nodes.str();
-    case PolicyMode::interleave: return "interleave " + nodes.str();
-    default: return "another policy on " + nodes.str();
-  }
-}
-
-std::optional<Policy> memory_policy() {
+std::optional<NumaPolicy> memory_policy() {
   int number = 0;
   Mask mask(max_nodes);
   if (get_mempolicy(&number, mask.words(), max_nodes + 1, nullptr, 0) != 0) {
     if (forbidden(errno)) return std::nullopt;
     throw_errno("cannot read the memory policy");
   }
-  return Policy{mode_of(number, mask.set()), mask.set()};
+  return NumaPolicy{mode_of(number, mask.set()), mask.set()};
 }
 
-bool set_memory_policy(const Policy& policy) {
+bool set_memory_policy(const NumaPolicy& policy) {
   const int number = mode_number(policy);
   Mask mask(max_nodes, number == MPOL_DEFAULT ? NodeSet() : policy.nodes);
   if (set_mempolicy(number, mask.words(), max_nodes + 1) == 0) return true;
@@ -182,7 +173,7 @@ SavedPolicy::~SavedPolicy() {
   if (mode_) set_mempolicy(*mode_, Mask(max_nodes, nodes_).words(), max_nodes + 1);
 }
 
-bool supports(const Policy& policy) {
+bool supports(const NumaPolicy& policy) {
   const SavedPolicy before;
   return before.known() && set_memory_policy(policy);
 }

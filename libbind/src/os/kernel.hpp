@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "rankbind/id_set.hpp"
+#include "model/observation.hpp"
 
 // The system calls that bind and read back. hwloc's own do nothing on a topology from XML.
 namespace rankbind::kernel {
@@ -36,25 +36,14 @@ class PreparedAffinity {
   std::vector<unsigned long> words_;
 };
 
-enum class PolicyMode { local, preferred, strict, interleave, other };
-
-struct Policy {
-  PolicyMode mode = PolicyMode::local;
-  NodeSet nodes;
-
-  /// "preferred 0-1", or "no policy".
-  [[nodiscard]] std::string str() const;
-  bool operator==(const Policy&) const = default;
-};
-
 /// The calling thread's memory policy, or nothing if the system forbids asking.
-std::optional<Policy> memory_policy();
+std::optional<NumaPolicy> memory_policy();
 
 /// Sets the calling thread's memory policy. Returns false if the system forbids or lacks it.
-[[nodiscard]] bool set_memory_policy(const Policy& policy);
+[[nodiscard]] bool set_memory_policy(const NumaPolicy& policy);
 
 /// Puts the calling thread's memory policy back at the end of a scope, exactly: with its flags, and
-/// even if it is of a kind that `Policy` cannot express.
+/// even if it is of a kind that `NumaPolicy` cannot express.
 class SavedPolicy {
  public:
   SavedPolicy();
@@ -73,6 +62,6 @@ class SavedPolicy {
 };
 
 /// Whether `set_memory_policy` would take effect. Changes nothing.
-bool supports(const Policy& policy);
+bool supports(const NumaPolicy& policy);
 
 }  // namespace rankbind::kernel

@@ -10,6 +10,14 @@
 
 namespace rankbind {
 
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    add_entry(environment, *entry);
+  }
+  return environment;
+}
+
 std::string process_file(pid_t pid, const char* name) {
   return read_kernel_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
 }

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "rankbind/id_set.hpp"
-#include "rankbind/plan.hpp"
+#include "model/launchers.hpp"
 
 namespace rankbind {
 
@@ -24,16 +23,6 @@ struct ProcessStatus {
 };
 
 std::optional<ProcessStatus> process_status(pid_t pid);
-
-/// A process above this one.
-struct Ancestor {
-  pid_t pid = 0;
-  std::string name;
-  /// As it was when the process started. Empty if the process is another user's.
-  Environment environment;
-  std::vector<std::string> arguments;
-  CpuSet cpus;
-};
 
 /// The parent first, and so on upward, as far as this PID namespace shows.
 std::vector<Ancestor> read_ancestors();

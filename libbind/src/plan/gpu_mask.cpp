@@ -9,15 +9,6 @@
 
 namespace rankbind {
 
-const std::vector<std::string>& mask_variables() {
-  static const std::vector<std::string> names{
-      "CUDA_VISIBLE_DEVICES",     "CUDA_DEVICE_ORDER",
-      "ROCR_VISIBLE_DEVICES",     "HIP_VISIBLE_DEVICES",
-      "GPU_DEVICE_ORDINAL",       "ZE_AFFINITY_MASK",
-      "ZE_FLAT_DEVICE_HIERARCHY", "ZE_ENABLE_PCI_ID_DEVICE_ORDER"};
-  return names;
-}
-
 Gpus usable_gpus(const Topology& topology) {
   Gpus gpus;
   for (const Gpu& gpu : topology.gpus) {
@@ -44,8 +35,9 @@ bool lists_tiles(const Gpus& gpus) {
 
 MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) {
   MaskSetting setting;
-  if (topology.vendor == Vendor::intel) {
-    // Level Zero numbers devices in its own order, whatever the mask's.
+  const VendorTraits& vendor = traits(topology.vendor);
+  const MaskTraits& mask = vendor.mask;
+  if (!mask.ordered) {
     std::ranges::stable_sort(devices, {}, [](const Device& one) { return one.gpu->mask_index; });
   }
 
@@ -55,8 +47,7 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
            (!device.gpu->uuid.empty() && std::ranges::count(topology.gpus, device.gpu->uuid,  //
                                                             &Gpu::uuid) == 1);
   };
-  const bool by_uuid =
-      topology.vendor != Vendor::intel && std::ranges::all_of(devices, has_own_uuid);
+  const bool by_uuid = !vendor.hwloc.uuid.empty() && std::ranges::all_of(devices, has_own_uuid);
   std::vector<std::string> entries;
   entries.reserve(devices.size());
   for (const auto& [gpu, part] : devices) {
@@ -64,24 +55,20 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
                       : by_uuid     ? gpu->uuid
                                     : std::to_string(gpu->mask_index.value()));
   }
-  setting.set.emplace(traits(topology.vendor).mask, join(entries));
+  setting.set.emplace(mask.variable, join(entries));
 
-  switch (topology.vendor) {
-    case Vendor::nvidia:
-      if (!by_uuid) setting.set["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
-      break;
-    case Vendor::amd:
-      // HIP and OpenCL would apply these to what our mask leaves.
-      setting.unset = {"CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "HIP_VISIBLE_DEVICES"};
-      break;
-    case Vendor::intel: {
-      const auto gpus = usable_gpus(topology);
-      setting.set["ZE_FLAT_DEVICE_HIERARCHY"] = lists_tiles(gpus) ? "FLAT" : "COMPOSITE";
-      if (std::ranges::is_sorted(gpus, {}, &Gpu::pci)) {
-        setting.set["ZE_ENABLE_PCI_ID_DEVICE_ORDER"] = "1";
-      }
-    }
+  // The inner masks would choose again among what ours leaves.
+  setting.unset = mask.inner;
+  if (!mask.opencl.empty()) setting.unset.push_back(mask.opencl);
+  std::ranges::sort(setting.unset);
+
+  bool counts_in_pci_order = !by_uuid;
+  if (!mask.hierarchy.empty()) {
+    const auto gpus = usable_gpus(topology);
+    setting.set[mask.hierarchy] = lists_tiles(gpus) ? "FLAT" : "COMPOSITE";
+    counts_in_pci_order = std::ranges::is_sorted(gpus, {}, &Gpu::pci);
   }
+  if (counts_in_pci_order && !mask.pci_order.first.empty()) setting.set.insert(mask.pci_order);
   setting.ordinals = std::move(devices);
   return setting;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/queries.hpp"
+#include "model/vendors.hpp"
 #include "rankbind/plan.hpp"
 #include "rankbind/topology.hpp"
 
@@ -43,9 +44,6 @@ struct MaskSetting {
 };
 
 MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices);
-
-/// The variables by which any vendor's runtime chooses or numbers GPUs.
-const std::vector<std::string>& mask_variables();
 
 /// The GPUs among `gpus` whose UUID starts with `prefix`, in either letter case.
 Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix);

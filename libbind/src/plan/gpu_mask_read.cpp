@@ -149,30 +149,33 @@ VisibleGpus unmasked(const Gpus& gpus) {
   return visible;
 }
 
-VisibleGpus visible_to_cuda(const Gpus& gpus, const Environment& environment) {
-  const auto name = traits(Vendor::nvidia).mask;
+VisibleGpus visible_to_cuda(const MaskTraits& masks, const Gpus& gpus,
+                            const Environment& environment) {
+  const auto& name = masks.variable;
   const auto mask = lookup(environment, name);
   if (!mask) return unmasked(gpus);
   VisibleGpus visible = MaskReader(name, *mask, gpus).read_as_cuda();
 
   const auto differs = [&](const Gpu* gpu) { return gpu->model != gpus.front()->model; };
   const bool by_index = lower_case(*mask).find('g') == std::string::npos;
+  const auto& [order, by_pci] = masks.pci_order;
   if (by_index && !visible.devices.empty() && std::ranges::any_of(gpus, differs) &&
-      lookup(environment, "CUDA_DEVICE_ORDER") != "PCI_BUS_ID") {
+      !order.empty() && lookup(environment, order) != by_pci) {
     visible.doubt = fmt::format(
         "{} is read in PCI order, but CUDA puts the fastest of unlike GPUs first; "
-        "set CUDA_DEVICE_ORDER=PCI_BUS_ID or use UUIDs",
-        visible.masks);
+        "set {}={} or use UUIDs",
+        visible.masks, order, by_pci);
   }
   return visible;
 }
 
-VisibleGpus visible_to_hip(const Gpus& gpus, const Environment& environment) {
-  const auto name = traits(Vendor::amd).mask;
+VisibleGpus visible_to_hip(const MaskTraits& masks, const Gpus& gpus,
+                           const Environment& environment) {
+  const auto& name = masks.variable;
   const auto first = lookup(environment, name);
   VisibleGpus outer = first ? MaskReader(name, *first, gpus).read_as_rocm(true) : unmasked(gpus);
 
-  for (const char* second_name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+  for (const auto& second_name : masks.inner) {
     const auto second = value_of(environment, second_name);
     if (second.empty()) continue;
     // Slurm writes one list into every vendor's mask, and does not mean them to stack.
@@ -188,18 +191,20 @@ VisibleGpus visible_to_hip(const Gpus& gpus, const Environment& environment) {
   return outer;
 }
 
-VisibleGpus visible_to_level_zero(const Gpus& gpus, const Environment& environment) {
-  const auto name = traits(Vendor::intel).mask;
+VisibleGpus visible_to_level_zero(const MaskTraits& masks, const Gpus& gpus,
+                                  const Environment& environment) {
+  const auto& name = masks.variable;
   const auto mask = value_of(environment, name);
   if (trim(mask).empty()) return unmasked(gpus);
   const bool has_tiles = lists_tiles(gpus);
   const bool has_cards = std::ranges::any_of(gpus, [](const Gpu* gpu) { return gpu->tiles > 1; });
-  const auto hierarchy = lookup(environment, "ZE_FLAT_DEVICE_HIERARCHY");
+  const auto hierarchy = lookup(environment, masks.hierarchy);
   if (hierarchy && (hierarchy == "COMPOSITE" ? has_tiles : has_cards)) {
     reject(
-        "under ZE_FLAT_DEVICE_HIERARCHY={}, {} counts {}, but the topology file lists {}; save "
+        "under {}={}, {} counts {}, but the topology file lists {}; save "
         "the file under the same setting",
-        printable(*hierarchy), name, has_tiles ? "cards" : "tiles", has_tiles ? "tiles" : "cards");
+        masks.hierarchy, printable(*hierarchy), name, has_tiles ? "cards" : "tiles",
+        has_tiles ? "tiles" : "cards");
   }
   return MaskReader(name, mask, gpus).read_as_level_zero(!has_tiles);
 }
@@ -209,11 +214,13 @@ VisibleGpus visible_to_level_zero(const Gpus& gpus, const Environment& environme
 VisibleGpus visible_gpus(const Topology& topology, const Environment& environment) {
   const Gpus gpus = usable_gpus(topology);
   if (gpus.empty()) return {};
-  switch (topology.vendor) {
-    case Vendor::nvidia: return visible_to_cuda(gpus, environment);
-    case Vendor::amd: return visible_to_hip(gpus, environment);
-    default: return visible_to_level_zero(gpus, environment);
+  const MaskTraits& masks = traits(topology.vendor).mask;
+  switch (masks.syntax) {
+    case MaskSyntax::cuda: return visible_to_cuda(masks, gpus, environment);
+    case MaskSyntax::rocm: return visible_to_hip(masks, gpus, environment);
+    case MaskSyntax::level_zero: return visible_to_level_zero(masks, gpus, environment);
   }
+  throw Error("unknown mask syntax");
 }
 
 }  // namespace rankbind

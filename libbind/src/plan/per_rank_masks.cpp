@@ -15,23 +15,20 @@ namespace {
 bool mask_is_common(const Topology& topology, const Membership& member,
                     const Environment& environment) {
   if (!member.launcher_process) return false;
-  std::vector<std::string> names{std::string(traits(topology.vendor).mask)};
-  if (topology.vendor == Vendor::amd) {
-    names.insert(names.end(), {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"});
-  }
-  return std::ranges::all_of(names, [&](const std::string& name) {
-    const auto value = lookup(environment, name);
-    const auto& words = member.launcher_process->arguments;
-    const std::vector pair{name, value.value_or("")};
-    return lookup(member.launcher_process->environment, name) == value ||
-           contains(words, join(pair, "=")) ||
-           std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
-  });
+  return std::ranges::all_of(
+      traits(topology.vendor).mask.all_masks(), [&](const std::string& name) {
+        const auto value = lookup(environment, name);
+        const auto& words = member.launcher_process->arguments;
+        const std::vector pair{name, value.value_or("")};
+        return lookup(member.launcher_process->environment, name) == value ||
+               contains(words, join(pair, "=")) ||
+               std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
+      });
 }
 
 /// How many GPUs the Slurm step has on this node, or 0 if it does not say.
 int step_gpu_count(const Membership& member, const Environment& environment) {
-  return member.kind == LauncherKind::slurm ? slurm::step_gpu_count(environment) : 0;
+  return member.started_by(LauncherKind::slurm) ? slurm::step_gpu_count(environment) : 0;
 }
 
 /// The GPUs to take as busy, chosen alike by every rank. Empty if no such choice keeps the ranks
@@ -99,7 +96,7 @@ bool shown_own_gpus(const Topology& topology, const std::vector<Device>& visible
 
 bool could_be_own_gpus(const Topology& topology, const std::vector<Device>& visible,
                        const Membership& member, const Request& request) {
-  return member.kind == LauncherKind::mpi &&
+  return member.started_by(LauncherKind::mpi) &&
          length(visible) * request.ranks.value_or(1) <= length(topology.gpus) &&
          !mask_is_common(topology, member, request.environment);
 }

@@ -97,8 +97,10 @@ void Planner::choose_gpu_groups() {
     reject("each rank needs {} GPUs, but the job has {}", request_.gpus_per_rank, devices_.size());
   }
   gpu_groups_ = group_gpus(topology_, devices_, request_.gpus_per_rank, !request_.gpus.empty());
-  if (topology_.vendor == Vendor::intel && request_.visible == Visibility::rotate) {
-    reject("--visible rotate cannot work on Intel GPUs, whose mask has no order; use own or all");
+  const VendorTraits& vendor = traits(topology_.vendor);
+  if (!vendor.mask.ordered && request_.visible == Visibility::rotate) {
+    reject("--visible rotate cannot work on {} GPUs, whose mask has no order; use own or all",
+           vendor.name);
   }
 }
 

@@ -33,7 +33,7 @@ void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& ma
   const auto ordinal = std::ranges::find(mask.ordinals, share.gpus[0]) - mask.ordinals.begin();
   rank.device = static_cast<int>(ordinal);
   rank.env["RANKBIND_DEVICE"] = std::to_string(ordinal);
-  if (topology_.vendor == Vendor::nvidia && ordinal > 0 && !share.gpus[0].part.empty()) {
+  if (traits(topology_.vendor).runs_cuda && ordinal > 0 && !share.gpus[0].part.empty()) {
     rank.warnings.emplace_back("CUDA may show only the first MIG instance; use --visible own");
   }
 }

@@ -2,12 +2,12 @@
 
 #include <string_view>
 
+#include "model/launchers.hpp"
 #include "plan/nic_choice.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
 
-inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
 /// The value that the library's `bind` gave UCX_NET_DEVICES, to tell it from the user's.
 inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";

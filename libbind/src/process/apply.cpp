@@ -5,12 +5,14 @@
 
 namespace rankbind {
 
-kernel::Policy policy_of(const RankPlan& rank) {
-  switch (rank.memory) {
-    case MemoryPolicy::strict: return {kernel::PolicyMode::strict, rank.numa_nodes};
-    case MemoryPolicy::interleave: return {kernel::PolicyMode::interleave, rank.numa_nodes};
-    default: return {kernel::PolicyMode::preferred, rank.numa_nodes};
+Observation observe() {
+  Observation seen{kernel::affinity(), kernel::memory_policy(), true, true, current_environment()};
+  if (seen.policy && seen.policy->mode == NumaPolicy::Mode::local) {
+    const NodeSet nodes = kernel::allowed_nodes();
+    seen.can_set_policy = kernel::supports({NumaPolicy::Mode::preferred, {nodes.first()}});
+    seen.can_prefer_several = kernel::supports({NumaPolicy::Mode::preferred, nodes});
   }
+  return seen;
 }
 
 void verify_affinity(const CpuSet& cpus, pid_t thread) {
@@ -20,7 +22,7 @@ void verify_affinity(const CpuSet& cpus, pid_t thread) {
   }
 }
 
-void verify_memory_policy(const kernel::Policy& policy) {
+void verify_memory_policy(const NumaPolicy& policy) {
   if (const auto actual = kernel::memory_policy(); actual && *actual != policy) {
     throw Error(fmt::format("asked for memory policy '{}', but the kernel gave '{}'", policy.str(),
                             actual->str()));

@@ -5,12 +5,12 @@
 
 namespace rankbind {
 
-/// The kernel's form of a rank's memory binding.
-kernel::Policy policy_of(const RankPlan& rank);
+/// The calling thread's binding.
+Observation observe();
 
 /// These throw Error unless the kernel reports exactly what was asked for.
 void verify_affinity(const CpuSet& cpus, pid_t thread = 0);
-void verify_memory_policy(const kernel::Policy& policy);
+void verify_memory_policy(const NumaPolicy& policy);
 
 /// Gives the calling thread the rank's CPUs and memory policy, and reads both back. They pass to
 /// its children and survive exec. Memory is left alone where the system forbids a policy.

@@ -13,6 +13,9 @@
 #include "base/text.hpp"
 #include "check/main_processes.hpp"
 #include "os/files.hpp"
+#include "os/kernel.hpp"
+#include "os/processes.hpp"
+#include "process/membership.hpp"
 #include "process/numa_maps.hpp"
 
 namespace rankbind {
@@ -143,13 +146,13 @@ void read_cpuset_and_memory(Process& process) {
     seen.policy = maps.policy;
     inspected.bytes_on_node = std::move(maps.bytes_on_node);
   }
-  if (seen.policy == kernel::Policy{}) {
+  if (seen.policy == NumaPolicy{}) {
     // We cannot call set_mempolicy for another process. If it has a seccomp filter and still has
     // the
     // default policy, assume that the filter refused the call, as Docker's does.
     seen.can_set_policy = find_field(status, "Seccomp", ':') != "2";
     seen.can_prefer_several =
-        kernel::supports({kernel::PolicyMode::preferred, kernel::allowed_nodes()});
+        kernel::supports({NumaPolicy::Mode::preferred, kernel::allowed_nodes()});
   }
 }
 

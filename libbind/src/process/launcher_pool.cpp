@@ -34,12 +34,12 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
 
 std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& member,
                                     const Environment& environment, const CpuSet& own_cpus) {
-  if (member.kind == LauncherKind::slurm) {
+  if (member.started_by(LauncherKind::slurm)) {
     // slurmstepd's own mask may be the whole node. Unbound tasks all have the step's.
     return slurm::step_cpus(environment, member.local_size.value_or(1)).value_or(own_cpus);
   }
   if (!member.launcher_process || member.launcher_process->cpus.empty()) return std::nullopt;
-  if (member.launcher != "Open MPI") return member.launcher_process->cpus;
+  if (!member.launcher.has_cpu_set) return member.launcher_process->cpus;
   return member.launcher_process->cpus & open_mpi_cpu_set(topology, member, environment);
 }
 

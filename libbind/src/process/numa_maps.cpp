@@ -6,18 +6,16 @@
 namespace rankbind {
 namespace {
 
-using kernel::PolicyMode;
-
 /// Reads what follows a line's address: "default", "bind=static:3" or "prefer (many):2-3".
-kernel::Policy parse_policy(std::string_view text) {
+NumaPolicy parse_policy(std::string_view text) {
   const auto colon = text.find(':');
   if (text.starts_with("default") || text.starts_with("local") || colon == std::string_view::npos) {
     return {};
   }
-  const auto mode = text.starts_with("prefer")       ? PolicyMode::preferred
-                    : text.starts_with("bind")       ? PolicyMode::strict
-                    : text.starts_with("interleave") ? PolicyMode::interleave
-                                                     : PolicyMode::other;
+  const auto mode = text.starts_with("prefer")       ? NumaPolicy::Mode::preferred
+                    : text.starts_with("bind")       ? NumaPolicy::Mode::strict
+                    : text.starts_with("interleave") ? NumaPolicy::Mode::interleave
+                                                     : NumaPolicy::Mode::other;
   text.remove_prefix(colon + 1);
   return {mode, NodeSet::parse(text.substr(0, text.find(' ')))};
 }

@@ -4,13 +4,13 @@
 #include <map>
 #include <string_view>
 
-#include "os/kernel.hpp"
+#include "model/observation.hpp"
 
 namespace rankbind {
 
 struct NumaMaps {
   /// The main thread's.
-  kernel::Policy policy;
+  NumaPolicy policy;
   /// Anonymous and huge pages only. Pages of files lie where their first reader put them.
   std::map<int, std::uint64_t> bytes_on_node;
 };

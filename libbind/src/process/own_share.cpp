@@ -28,9 +28,9 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
     warnings.push_back(fmt::format(
         "{}'s process is not visible from here, so each rank can use only a share of the CPUs that "
         "it was given; turn the launcher's own binding off",
-        member.launcher));
+        member.launcher.name));
   }
-  if (!request.visible && member.kind == LauncherKind::torchrun) request.visible = Visibility::all;
+  if (!request.visible && member.launcher.shows_all_gpus) request.visible = Visibility::all;
   if (!request.ranks) request.ranks = member.local_size;
   request.first_rank = member.rank - member.local_rank;
   request.world_size = member.size;
@@ -40,12 +40,12 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
     reject(
         "this is local rank {}, but {} does not say how many ranks this node has; give the "
         "number with 'rankbind --local-size N'",
-        member.local_rank, member.launcher);
+        member.local_rank, member.launcher.name);
   }
   if (!request.ranks) {
     warnings.push_back(fmt::format(
         "{} does not say how many ranks this node has; assuming {} (see 'rankbind --local-size')",
-        member.launcher, planner.ranks()));
+        member.launcher.name, planner.ranks()));
   }
   warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
 

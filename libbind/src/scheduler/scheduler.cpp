@@ -6,12 +6,12 @@
 #include <mutex>
 #include <thread>
 
-#include "api/select_gpu.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "lease/gpu_pool.hpp"
 #include "process/apply.hpp"
+#include "process/bind_history.hpp"
 #include "scheduler/device_chooser.hpp"
 
 namespace rankbind {

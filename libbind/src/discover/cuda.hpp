@@ -1,5 +1,7 @@
 #pragma once
 
+#include "model/observation.hpp"
+
 // The part of the CUDA driver's C interface that we call, declared here so that rankbind builds
 // without the CUDA Toolkit.
 namespace rankbind::cuda {
@@ -12,5 +14,9 @@ inline constexpr Result invalid_device = 101;
 using Init = Result(unsigned flags);
 using DeviceGet = Result(int* device, int ordinal);
 using DeviceGetPciBusId = Result(char* text, int size, int device);
+
+/// Asks which GPU an ordinal opens. It initialises the driver, which can take seconds, but makes no
+/// context.
+CudaAnswer ask(int ordinal);
 
 }  // namespace rankbind::cuda
