@@ -5,8 +5,7 @@ project(rankbind VERSION 0.1.0 LANGUAGES C CXX
 option(RANKBIND_TESTS "Build the tests" OFF)
 option(RANKBIND_PYTHON "Build the Python module" OFF)
 set(RANKBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-option(CMAKE_UNITY_BUILD "Compile each directory as one file, which is faster" ON)
-option(RANKBIND_STATIC_RUNTIME "Link libstdc++, fmt, libnuma and expat into the program" ON)
+option(RANKBIND_STATIC_RUNTIME "Link libstdc++, fmt, libnuma and expat into the program" OFF)
 option(RANKBIND_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,6 +21,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Dependencies may come from modules or conda.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0 CACHE STRING "Files in one unit of a unity build, or 0 for all")
+
+find_program(RANKBIND_CCACHE ccache DOC "The compiler cache to use, or OFF")
+if(RANKBIND_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${RANKBIND_CCACHE})
+endif()
 
 # Aggregates here have default member values, and are meant to be initialised in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
@@ -51,14 +56,15 @@ foreach(name hwloc numa)
     IMPORTED_LOCATION ${${name}_library} INTERFACE_INCLUDE_DIRECTORIES ${${name}_headers})
 endforeach()
 
-function(unite_by_directory target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source ${sources})
-    cmake_path(GET source PARENT_PATH directory)
-    cmake_path(GET directory FILENAME group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
+# add_layer(TARGET DIRECTORY [USES LAYER...] SOURCES FILE...): a directory may include only the
+# layers that it uses, and those that they use. scripts/check-layers holds it to that.
+function(add_layer target directory)
+  cmake_parse_arguments(layer "" "" "USES;SOURCES" ${ARGN})
+  list(TRANSFORM layer_SOURCES PREPEND ${directory}/)
+  add_library(${target} STATIC ${layer_SOURCES})
+  target_link_libraries(${target} PUBLIC ${layer_USES})
+  get_property(earlier GLOBAL PROPERTY RANKBIND_LAYERS)
+  set_property(GLOBAL PROPERTY RANKBIND_LAYERS ${target} ${earlier})  # In the order for linking.
 endfunction()
 
 add_subdirectory(libbind)

@@ -1,27 +1,43 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(main|static_fmt).cpp$")
+add_layer(launcher_base base USES libbind_discover libbind_process
+  SOURCES command_line.cpp messages.cpp placement.cpp program.cpp values.cpp)
+add_layer(launcher_supervise supervise USES launcher_base
+  SOURCES descendants.cpp event_loop.cpp guard.cpp leftovers.cpp line_merger.cpp sink.cpp
+    spawn.cpp supervisor.cpp)
+add_layer(launcher_wireup wireup USES launcher_supervise
+  SOURCES forbid_singleton_mpi.cpp mpi_library.cpp pmi1_protocol.cpp pmi1_server.cpp torch.cpp
+    wire_up.cpp)
+add_layer(launcher_handover handover USES launcher_wireup
+  SOURCES escape.cpp handover.cpp hosts.cpp launcher_commands.cpp)
+add_layer(launcher_render render USES launcher_base
+  SOURCES audit_summary.cpp audit_text.cpp export_rankfile.cpp export_shell.cpp export_slurm.cpp
+    picture.cpp picture_output.cpp picture_svg.cpp picture_text.cpp plan_text.cpp table.cpp)
+add_layer(launcher_run run USES launcher_handover launcher_render libbind_lease
+  SOURCES decide.cpp launch.cpp local_ranks.cpp rank_output.cpp reserve.cpp run.cpp wrap.cpp)
+add_layer(launcher_queue queue USES launcher_wireup launcher_render libbind_scheduler
+  SOURCES attempt.cpp backlog.cpp job_command.cpp job_lines.cpp job_placer.cpp journal.cpp
+    progress.cpp queue.cpp)
+add_layer(launcher_commands commands USES launcher_run launcher_queue libbind_api
+  SOURCES check.cpp check_sources.cpp dispatch.cpp gpus.cpp plan.cpp queue.cpp run.cpp
+    shared_options.cpp topo.cpp)
+
+target_include_directories(launcher_base PUBLIC .)
+target_link_libraries(launcher_base PRIVATE CLI11::CLI11)
+target_compile_definitions(launcher_commands PRIVATE RANKBIND_VERSION="${PROJECT_VERSION}")
 
 # libpmix is opened at run time, by the launches that need it.
 pkg_check_modules(pmix pmix>=4.1)
 if(pmix_FOUND)
-  list(FILTER sources EXCLUDE REGEX /pmix_absent.cpp$)
-  set_source_files_properties(wireup/pmix_library.cpp PROPERTIES
-    COMPILE_DEFINITIONS RANKBIND_PMIX_DIRECTORY="${pmix_LIBDIR}")
+  target_sources(launcher_wireup PRIVATE
+    wireup/pmix_library.cpp wireup/pmix_namespace.cpp wireup/pmix_server.cpp)
+  target_include_directories(launcher_wireup SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
+  target_compile_definitions(launcher_wireup PRIVATE RANKBIND_PMIX_DIRECTORY="${pmix_LIBDIR}")
 else()
   message(WARNING "Without PMIx's headers, rankbind hands Open MPI programs over to mpirun.")
-  list(FILTER sources EXCLUDE REGEX "/pmix_(namespace|library|server).cpp$")
+  target_sources(launcher_wireup PRIVATE wireup/pmix_absent.cpp)
 endif()
 
-add_library(rankbind_launcher STATIC ${sources})
-unite_by_directory(rankbind_launcher)
-target_include_directories(rankbind_launcher PUBLIC .)
-target_include_directories(rankbind_launcher SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
-target_link_libraries(rankbind_launcher PUBLIC rankbind_core PRIVATE CLI11::CLI11)
-
 add_executable(rankbind main.cpp)
-target_link_libraries(rankbind PRIVATE rankbind_launcher)
-set_source_files_properties(main.cpp PROPERTIES
-  COMPILE_DEFINITIONS RANKBIND_VERSION="${PROJECT_VERSION}")
+target_link_libraries(rankbind PRIVATE launcher_commands)
 
 # Every wrapped rank starts this program, and loading shared libraries is a third of that.
 function(link_with_if_possible flag)
@@ -40,10 +56,12 @@ if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
     link_with_if_possible(${flag})
   endforeach()
   # The shared libnuma also surveys every NUMA node as it loads. We use only its system calls.
+  get_property(layers GLOBAL PROPERTY RANKBIND_LAYERS)
+  target_link_libraries(rankbind PRIVATE ${layers})  # An archive must follow the code that uses it.
   foreach(library ${numa_library} ${EXPAT_LIBRARIES})
     cmake_path(REPLACE_EXTENSION library .a)
     if(EXISTS ${library})
-      target_link_libraries(rankbind PRIVATE rankbind_core ${library})
+      target_link_libraries(rankbind PRIVATE ${library})
     endif()
   endforeach()
 endif()

@@ -1,14 +1,43 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+# The pure layers. They ask the system nothing.
+add_layer(libbind_base src/base
+  SOURCES environment.cpp id_set.cpp json.cpp number_list.cpp text.cpp)
+add_layer(libbind_model src/model USES libbind_base
+  SOURCES launchers.cpp observation.cpp pci_address.cpp queries.cpp slurm.cpp vendors.cpp)
+add_layer(libbind_plan src/plan USES libbind_model
+  SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
+    nic_choice.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
+    planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
+add_layer(libbind_check src/check USES libbind_plan
+  SOURCES advice.cpp compare.cpp compare_network.cpp cuda.cpp examine.cpp expectation.cpp
+    expected_file.cpp expected_file_json.cpp gpu_use.cpp main_processes.cpp merge.cpp
+    neighbours.cpp process_faults.cpp record.cpp record_json.cpp report.cpp)
 
-add_library(rankbind_objects OBJECT ${sources})
-unite_by_directory(rankbind_objects)
-target_include_directories(rankbind_objects PUBLIC include src)
-target_link_libraries(rankbind_objects
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE found::hwloc found::numa EXPAT::EXPAT)
+# The layers that talk to the system.
+add_layer(libbind_os src/os USES libbind_model
+  SOURCES files.cpp kernel.cpp processes.cpp)
+add_layer(libbind_discover src/discover USES libbind_os
+  SOURCES cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp driver_nvidia.cpp
+    drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp nvml.cpp
+    saved_hardware.cpp xml_text.cpp)
+add_layer(libbind_process src/process USES libbind_os libbind_check
+  SOURCES apply.cpp bind_history.cpp bind_process.cpp inspect.cpp launcher_pool.cpp membership.cpp
+    numa_maps.cpp own_share.cpp)
+add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
+  SOURCES gpu_lock.cpp gpu_pool.cpp sensors.cpp slots.cpp)
+add_layer(libbind_api src/api USES libbind_lease libbind_process
+  SOURCES bind.cpp c_api.cpp check_binding.cpp inventory.cpp monitor.cpp select_gpu.cpp)
+add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process
+  SOURCES device_chooser.cpp scheduler.cpp scheduler_config.cpp)
+
+target_include_directories(libbind_base PUBLIC include src)
+target_link_libraries(libbind_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(libbind_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE found::numa)
+target_link_libraries(libbind_discover PRIVATE found::hwloc EXPAT::EXPAT)
 
 # The cache holds what these files make of a machine, so any change to them must discard it.
-file(GLOB readers src/discover/hwloc_* src/discover/saved_hardware.cpp src/model/vendors.*)
+set(readers src/discover/hwloc_devices.cpp src/discover/hwloc_load.cpp
+  src/discover/hwloc_processors.cpp src/discover/hwloc_tree.hpp src/discover/saved_hardware.cpp
+  src/model/vendors.cpp src/model/vendors.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readers})
 foreach(reader ${readers})
   file(READ ${reader} text)
@@ -17,13 +46,11 @@ endforeach()
 set_source_files_properties(src/discover/saved_hardware.cpp PROPERTIES
   COMPILE_DEFINITIONS RANKBIND_READER_DIGEST="${reader_digest}")
 
-# The program, the Python module and the tests link this, so they may use the headers in src/.
-add_library(rankbind_core STATIC)
-target_link_libraries(rankbind_core PUBLIC rankbind_objects)
-
-add_library(rankbind_library SHARED)
+get_property(layers GLOBAL PROPERTY RANKBIND_LAYERS)
+list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(rankbind_library SHARED ${objects})
 add_library(rankbind::rankbind ALIAS rankbind_library)
-target_link_libraries(rankbind_library PRIVATE rankbind_objects)
+target_link_libraries(rankbind_library PRIVATE ${layers})
 target_include_directories(rankbind_library INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(rankbind_library INTERFACE cxx_std_20)

@@ -1,11 +1,13 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+set(sources audit decide drivers fuzz kernel launchers masks nvml_header plan properties
+  saved_hardware scheduler)
+list(TRANSFORM sources REPLACE ".+" "unit/\\0_test.cpp")
 add_executable(unit_tests ${sources} fuzz/parsers.cpp)
 set_source_files_properties(unit/fuzz_test.cpp PROPERTIES
   COMPILE_DEFINITIONS FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
-target_link_libraries(unit_tests PRIVATE rankbind_launcher GTest::gmock_main rapidcheck)
+target_link_libraries(unit_tests PRIVATE launcher_commands GTest::gmock_main rapidcheck)
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
 file(GLOB nvml_hint ${PROJECT_SOURCE_DIR}/build/venv/lib/*/site-packages/nvidia/nvml_dev/include)
 find_path(NVML_HEADER_DIRECTORY nvml.h HINTS ${nvml_hint} REQUIRED)
@@ -13,21 +15,22 @@ target_include_directories(unit_tests SYSTEM PRIVATE ${NVML_HEADER_DIRECTORY})
 add_test(NAME unit COMMAND unit_tests)
 
 if(NOT RANKBIND_SANITIZE)
-  set(share ${PROJECT_SOURCE_DIR}/libbind/src/scheduler)
+  # This links only if the pure layers need nothing of the others, or of hwloc and libnuma.
+  add_library(pure_layers SHARED $<TARGET_OBJECTS:libbind_base> $<TARGET_OBJECTS:libbind_model>
+    $<TARGET_OBJECTS:libbind_plan> $<TARGET_OBJECTS:libbind_check>)
+  target_link_libraries(pure_layers PRIVATE fmt::fmt -Wl,--no-undefined)
+
+  set(scheduler ${PROJECT_SOURCE_DIR}/libbind/src/scheduler)
   add_executable(scheduler_tsan_tests unit/scheduler_test.cpp
-    ${share}/scheduler.cpp ${share}/device_chooser.cpp)
-  target_link_libraries(scheduler_tsan_tests PRIVATE rankbind_core GTest::gmock_main -fsanitize=thread)
-  # Those two files are in rankbind_core too. The instrumented ones come first, and count.
-  target_link_options(scheduler_tsan_tests PRIVATE LINKER:--allow-multiple-definition)
+    ${scheduler}/device_chooser.cpp ${scheduler}/scheduler.cpp ${scheduler}/scheduler_config.cpp)
+  target_link_libraries(scheduler_tsan_tests PRIVATE
+    libbind_lease libbind_process GTest::gmock_main -fsanitize=thread)
   target_compile_options(scheduler_tsan_tests PRIVATE -O0 -fsanitize=thread)
   set_target_properties(scheduler_tsan_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
-list(FILTER sources EXCLUDE REGEX mpi_hello)
-foreach(source ${sources})
-  cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
+foreach(name c_api forbid_mempolicy probe resident)
+  add_executable(${name} programs/${name}.c)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
 target_link_libraries(c_api PRIVATE rankbind::rankbind)
@@ -38,11 +41,10 @@ add_library(mpi_hello OBJECT programs/mpi_hello.c)
 target_link_libraries(mpi_hello PRIVATE MPI::MPI_C)
 
 # stand_ins/NAME.cpp takes the place of a driver's libNAME.so.1.
-file(GLOB sources CONFIGURE_DEPENDS stand_ins/*.cpp)
-foreach(source ${sources})
-  cmake_path(GET source STEM name)
-  add_library(${name}_stand_in SHARED ${source})
-  target_include_directories(${name}_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/libbind/src ${PROJECT_SOURCE_DIR}/libbind/include)
+foreach(name cuda nvidia-ml)
+  add_library(${name}_stand_in SHARED stand_ins/${name}.cpp)
+  target_include_directories(${name}_stand_in PRIVATE
+    ${PROJECT_SOURCE_DIR}/libbind/src ${PROJECT_SOURCE_DIR}/libbind/include)
   set_target_properties(${name}_stand_in PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
     CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
 endforeach()

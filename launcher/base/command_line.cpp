@@ -4,145 +4,171 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
+namespace {
 
-struct CommandLine::Parser {
-  CLI::App app;
-  std::string command;
-  std::string heading;
-  std::string section = "Options";
+bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
 
-  CLI::Option* add(const std::string& names, const std::string& value, const std::string& help,
-                   const Reader& read) {
-    const auto read_each = [read, name = names.substr(names.rfind(',') + 1)](const auto& values) {
-      try {
-        for (const auto& text : values) read(text);
-      } catch (const InputError& error) {
-        reject("{}: {}", name, error.what());
-      }
-      return true;
-    };
-    return app.add_option(names, CLI::callback_t(read_each), help)
-        ->option_text(value)
-        ->group(section);
-  }
-
-  /// CLI11 would take a misspelt option for the program's name, so options are looked up here.
-  [[nodiscard]] const CLI::Option& find(const std::string& word) const {
-    const bool is_long = word.starts_with("--");
-    const std::string name = word.substr(0, is_long ? word.find('=') : 2);
-    const CLI::Option* option = app.get_option_no_throw(name);
-    // "-n4" is an option and its value, but "-gpus" is a mistake.
-    const bool mistaken =
-        !is_long && word.size() > 2 && option != nullptr &&
-        (option->get_expected_min() == 0 || app.get_option_no_throw("-" + word) != nullptr);
-    if (option != nullptr && !mistaken) return *option;
-
-    Words known;
-    for (const CLI::Option* other : app.get_options()) {
-      if (other->get_group().empty()) continue;
-      for (const auto& long_name : other->get_lnames()) known.push_back("--" + long_name);
-    }
-    const std::string shown = is_long ? name : word;
-    const auto hint = suggestion(shown, known);
-    reject("unknown option {}{}", quote(shown),
-           hint.empty() ? fmt::format("; see '{} --help'", command) : hint);
-  }
-
-  [[nodiscard]] std::string help() const {
-    std::string text = heading;
-    std::string title;
-    auto options = app.get_options();
-    std::rotate(options.begin(), options.begin() + 1, options.end());  // --help goes last.
-    for (const CLI::Option* option : options) {
-      if (option->get_group().empty()) continue;
-      if (option != app.get_help_ptr() && option->get_group() != title) {
-        text += fmt::format("\n{}:\n", title = option->get_group());
-      }
-      Words names;
-      for (const auto& name : option->get_snames()) names.push_back("-" + name);
-      for (const auto& name : option->get_lnames()) names.push_back("--" + name);
-      text += fmt::format("  {:<24} {}\n", join(names, ", ") + " " + option->get_option_text(),
-                          option->get_description());
+/// The man page and the completion script read this layout.
+class HelpLayout : public CLI::Formatter {
+ public:
+  std::string make_help(const CLI::App* app, std::string /*name*/,
+                        CLI::AppFormatMode /*mode*/) const override {
+    std::string text = app->get_description();
+    for (const auto& title : app->get_groups()) {
+      const auto in_group = [&](const CLI::Option* one) { return one->get_group() == title; };
+      if (!title.empty()) text += make_group(title, false, app->get_options(in_group));
     }
     return text;
   }
+
+  std::string make_option(const CLI::Option* option, bool /*is_positional*/) const override {
+    const auto names = option->get_name(false, true);
+    const auto each = split(names, ',');
+    return fmt::format("  {:<24} {}\n",
+                       join({each.begin(), each.end()}, ", ") + " " + option->get_option_text(),
+                       option->get_description());
+  }
 };
 
-CommandLine::CommandLine(const std::string& command, const std::string& usage,
-                         const std::string& summary)
-    : parser_(std::make_unique<Parser>()) {
-  parser_->command = command;
-  parser_->heading = fmt::format("Usage: {} {}\n\n{}\n", command, usage, summary);
-  parser_->app.set_help_flag("-h,--help", "print this help");
+void add_validators(CLI::Option* declared, const Option& option) {
+  const std::string name = option.names.substr(option.names.rfind(',') + 1);
+  if (!option.value.empty()) {
+    const bool once = (option.traits & Option::repeatable) == 0;
+    declared->take_all()->option_text(option.value)->each([=](const std::string& value) {
+      if (value.empty()) reject("{} has an empty value", name);
+      if (once && declared->count() > 1) reject("{} is given twice", name);
+    });
+  }
+  declared->each([name, &option](const std::string& value) {
+    try {
+      option.read(value);
+    } catch (const InputError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  });
 }
 
-CommandLine::~CommandLine() = default;
+}  // namespace
 
-void CommandLine::section(std::string title) { parser_->section = std::move(title); }
+/// CLI11 checks and stores the options. We find where they end, because it would take a misspelt
+/// option for the program's name, and has no spelling like "-np".
+class CommandLine::Parser {
+ public:
+  explicit Parser(CommandLine& line) : line_(line), app_(line.heading_) {
+    app_.set_help_flag();
+    app_.formatter(std::make_shared<HelpLayout>());
+    for (const auto& [title, option] : line.options_) {
+      auto* declared =
+          option.value.empty() ? app_.add_flag(option.names) : app_.add_option(option.names);
+      add_validators(declared->description(option.help)->group(title), option);
+      traits_[declared] = option.traits;
+    }
+    app_.set_help_flag("-h,--help", "print this help")->group(line.options_.back().first);
+  }
 
-void CommandLine::flag(const std::string& names, const std::string& help, bool& target,
-                       bool value) {
-  parser_->app
-      .add_flag_callback(
-          names, [&target, value] { target = value; }, help)
-      ->group(parser_->section);
-}
+  /// Takes the options at the start of `words`, and any "--" after them. Returns the rest.
+  std::span<const std::string> take_options(std::span<const std::string> words) {
+    while (!words.empty() && is_option(words[0])) {
+      if (words[0] == "--") return words.subspan(1);
+      words = words.subspan(take_option(words));
+    }
+    return words;
+  }
 
-void CommandLine::option(const std::string& names, const std::string& value,
-                         const std::string& help, const Reader& read) {
-  parser_->add(names, value, help, read);
-}
+  void store() {
+    try {
+      app_.parse(Words(taken_.rbegin(), taken_.rend()));
+    } catch (const CLI::ParseError& error) {
+      throw InputError(error.what());
+    }
+  }
 
-void CommandLine::repeatable_option(const std::string& names, const std::string& value,
-                                    const std::string& help, const Reader& read) {
-  parser_->add(names, value, help, read)->take_all();
-}
-
-Words CommandLine::parse(std::span<const std::string> words) {
-  Words options;
-  auto next = words.begin();
-  while (next != words.end() && next->size() > 1 && next->starts_with('-')) {
-    std::string word = *next++;
-    if (word == "--") break;
+ private:
+  /// Returns the number of words that the option has.
+  std::size_t take_option(std::span<const std::string> words) {
+    std::string word = words[0];
     if (word == "-np" || word.starts_with("-np=")) word.erase(2, 1);
-    const CLI::Option& option = parser_->find(word);
-    const auto& long_names = option.get_lnames();
-    const auto name = long_names.empty() ? word.substr(0, 2) : "--" + long_names.front();
-    if (&option == parser_->app.get_help_ptr()) throw HelpRequest{parser_->help()};
-
     const auto end = word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
-    options.push_back(word.substr(0, end));
-    if (option.get_expected_min() == 0) {
-      if (end < word.size()) reject("{} takes no value", name);
-      given_.push_back({name, std::nullopt, option.get_group()});
-      continue;
+    const CLI::Option* option = find(word, word.substr(0, end));
+    if (option == app_.get_help_ptr()) throw HelpRequest{app_.help()};
+
+    const bool attached = end < word.size();
+    const auto& long_names = option->get_lnames();
+    Given& given = line_.given_.emplace_back(Given{
+        long_names.empty() ? word.substr(0, end) : "--" + long_names[0], {}, traits_[option]});
+    taken_.push_back(given.name);
+    if (option->get_expected_min() == 0) {
+      if (attached) reject("{} takes no value", given.name);
+      return 1;
     }
-    if (end == word.size() && next == words.end()) {
-      reject("{} needs a value: {} {}", word, word, option.get_option_text());
-    }
-    options.push_back(end == word.size() ? *next++ : word.substr(word[end] == '=' ? end + 1 : end));
-    if (options.back().empty()) reject("{} has an empty value", name);
-    if (option.get_multi_option_policy() != CLI::MultiOptionPolicy::TakeAll &&
-        std::ranges::count(given_, name, &Given::name) > 0) {
-      reject("{} is given twice", name);
-    }
-    given_.push_back({name, options.back(), option.get_group()});
+    if (!attached && words.size() == 1)
+      reject("{0} needs a value: {0} {1}", word, option->get_option_text());
+    given.value =
+        taken_.emplace_back(attached ? word.substr(word[end] == '=' ? end + 1 : end) : words[1]);
+    return attached ? 1 : 2;
   }
-  try {
-    parser_->app.parse(Words(options.rbegin(), options.rend()));
-  } catch (const CLI::ParseError& error) {
-    throw InputError(error.what());
+
+  [[nodiscard]] const CLI::Option* find(const std::string& word, const std::string& name) const {
+    const bool is_long = word.starts_with("--");
+    const CLI::Option* option = app_.get_option_no_throw(name);
+    // "-n4" is an option and its value, but "-gpus" is a mistake.
+    const bool mistaken =
+        !is_long && word != name && option != nullptr &&
+        (option->get_expected_min() == 0 || app_.get_option_no_throw("-" + word) != nullptr);
+    if (option != nullptr && !mistaken) return option;
+
+    Words known;
+    for (const CLI::Option* other : app_.get_options()) known.push_back(other->get_name());
+    std::erase_if(known, [](const std::string& other) { return !other.starts_with("--"); });
+    const std::string shown = is_long ? name : word;
+    const auto hint = suggestion(shown, known);
+    reject("unknown option {}{}", quote(shown),
+           hint.empty() ? fmt::format("; see '{} --help'", line_.command_) : hint);
   }
-  return {next, words.end()};
+
+  CommandLine& line_;
+  CLI::App app_;
+  std::map<const CLI::Option*, unsigned> traits_;
+  Words taken_;
+};
+
+CommandLine::CommandLine(std::string command, std::string_view usage, std::string_view summary)
+    : command_(std::move(command)),
+      heading_(fmt::format("Usage: {} {}\n\n{}\n", command_, usage, summary)) {}
+
+void CommandLine::add(const std::string& title, Options options) {
+  for (Option& option : options) options_.emplace_back(title, std::move(option));
 }
 
-void CommandLine::parse_options(std::span<const std::string> words) {
-  if (const Words rest = parse(words); !rest.empty()) {
-    reject("unexpected argument {}; see '{} --help'", quote(rest.front()), parser_->command);
+Words CommandLine::parse_before_program(std::span<const std::string> words) {
+  // Setting CLI11 up would be a twentieth of the time that `srun rankbind PROGRAM` takes.
+  if (!words.empty() && is_option(words[0])) {
+    Parser parser(*this);
+    words = parser.take_options(words);
+    parser.store();
   }
+  return {words.begin(), words.end()};
+}
+
+void CommandLine::parse(std::span<const std::string> words,
+                        const std::function<bool(const std::string&)>& on_operand) {
+  Parser parser(*this);
+  for (; !(words = parser.take_options(words)).empty(); words = words.subspan(1)) {
+    if (!on_operand || !on_operand(words[0])) {
+      reject("unexpected argument {}; see '{} --help'", quote(words[0]), command_);
+    }
+  }
+  parser.store();
+}
+
+bool CommandLine::has(std::string_view name) const {
+  return std::ranges::count(given_, name, &Given::name) > 0;
+}
+
+bool CommandLine::has(Option::Trait trait) const {
+  return std::ranges::any_of(given_, [&](const Given& one) { return (one.traits & trait) != 0; });
 }
 
 }  // namespace rankbind

@@ -1,57 +1,84 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "base/text.hpp"
 
 namespace rankbind {
 
-/// One command's options. This is the only face of CLI11, which is slow to compile.
-class CommandLine {
- public:
-  /// An InputError that it throws gets the option's name in front.
+/// One option, declared once for the parser, the help, and the commands that pass it on.
+struct Option {
+  /// Stores a value. An InputError that it throws gets the option's name in front.
   using Reader = std::function<void(const std::string& value)>;
 
-  CommandLine(const std::string& command, const std::string& usage, const std::string& summary);
-  CommandLine(const CommandLine&) = delete;
-  CommandLine& operator=(const CommandLine&) = delete;
-  ~CommandLine();
+  enum Trait : unsigned {
+    repeatable = 1,
+    /// It says where ranks go.
+    places = 2,
+    /// A hand-over acts on it, and does not pass it to the rankbind that wraps each rank.
+    not_for_ranks = 4,
+    /// `check` passes it to the probes that it launches.
+    for_probes = 8,
+  };
 
-  /// The help lists the options that follow under this title. An empty one hides them.
-  void section(std::string title);
-  /// `names` is like "-g,--gpus".
-  void flag(const std::string& names, const std::string& help, bool& target, bool value = true);
-  void option(const std::string& names, const std::string& value, const std::string& help,
-              const Reader& read);
-  void repeatable_option(const std::string& names, const std::string& value,
-                         const std::string& help, const Reader& read);
+  /// Such as "-g,--gpus".
+  std::string names;
+  /// What the help calls its value. Empty for a flag.
+  std::string value;
+  std::string help;
+  Reader read;
+  unsigned traits = 0;
+};
+
+using Options = std::vector<Option>;
+
+/// Readers that store `parse(value)`, the value as it is, or for a flag a constant.
+template <typename Target, typename Parse = std::identity>
+Option::Reader store(Target& target, Parse parse = {}) {
+  return [&target, parse](const std::string& value) { target = parse(value); };
+}
+inline Option::Reader set_to(bool& target, bool constant) {
+  return [&target, constant](const std::string& /*value*/) { target = constant; };
+}
+
+/// One command's options. Only its source includes CLI11, which is slow to compile.
+class CommandLine {
+ public:
+  CommandLine(std::string command, std::string_view usage, std::string_view summary);
+
+  /// The help lists the options under this title. An empty one hides them.
+  void add(const std::string& title, Options options);
 
   /// Reads options up to the first other word or "--", and returns the words after them.
   /// Throws InputError, or HelpRequest for --help.
-  Words parse(std::span<const std::string> words);
-  /// The same, for a command that takes only options.
-  void parse_options(std::span<const std::string> words);
+  Words parse_before_program(std::span<const std::string> words);
+  /// Reads all the words. Those that are no options go to `on_operand`, which may refuse them.
+  void parse(std::span<const std::string> words,
+             const std::function<bool(const std::string&)>& on_operand = {});
 
-  /// An option that `parse` read, by its long name if it has one.
+  /// An option on the line, by its long name if it has one.
   struct Given {
     std::string name;
     std::optional<std::string> value;
-    std::string section;
+    unsigned traits = 0;
   };
   [[nodiscard]] const std::vector<Given>& given() const { return given_; }
+  [[nodiscard]] bool has(std::string_view name) const;
+  [[nodiscard]] bool has(Option::Trait trait) const;
 
   struct HelpRequest {
     std::string text;
   };
 
  private:
-  struct Parser;
-  std::unique_ptr<Parser> parser_;
+  class Parser;
+
+  std::string command_;
+  std::string heading_;
+  /// Each with its title.
+  std::vector<std::pair<std::string, Option>> options_;
   std::vector<Given> given_;
 };
 

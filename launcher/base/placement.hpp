@@ -1,24 +1,18 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
-#include "base/command_line.hpp"
+#include "base/text.hpp"
 #include "discover/discover.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
 
-/// The options that say which machine to place ranks on, and how.
-class Placement {
- public:
-  Placement();
-
-  /// Only --topology and --no-cache.
-  void add_machine_options(CommandLine& line);
-  enum class For { ranks, jobs };
-  void add_options(CommandLine& line, For whom = For::ranks);
-  /// Whether the parsed line has an option that says where ranks go.
-  static bool any_given(const CommandLine& line);
+/// Which machine to place ranks on, and how.
+struct Placement {
+  /// What this process's environment says, before any option is read.
+  static Placement from_environment();
 
   /// This machine, for binding.
   [[nodiscard]] Machine discover() const;
@@ -34,19 +28,10 @@ class Placement {
 
   Request request;
   std::filesystem::path topology_file;
+  bool no_cache = false;
   bool strict = false;
   /// NVML will be opened anyway, so discovery may ask it too.
   bool needs_sensors = false;
-
- private:
-  void bind_to(const std::string& list);
-
-  bool no_cache_ = false;
-  bool bind_to_given_ = false;
-  bool bind_to_none_ = false;
 };
-
-/// For the commands that can wrap a rank of another launcher.
-void add_local_size_option(CommandLine& line, std::optional<int>& local_size);
 
 }  // namespace rankbind

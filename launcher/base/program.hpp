@@ -3,9 +3,21 @@
 #include <optional>
 #include <string>
 
-#include "rankbind/plan.hpp"
+#include "base/text.hpp"
+#include "rankbind/environment.hpp"
 
 namespace rankbind {
+
+/// What to run in each rank, whoever starts the ranks.
+struct ProgramOptions {
+  /// The program and its arguments.
+  Words command;
+  bool torch = false;
+  bool dry_run = false;
+  bool verbose = false;
+  /// The program is `rankbind check`.
+  bool is_probe = false;
+};
 
 /// The executable file that a shell would run for `name`, if there is one.
 std::optional<std::string> search_path(const std::string& name, const Environment& environment);

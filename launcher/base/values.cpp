@@ -21,15 +21,19 @@ Quantity split_quantity(std::string_view text) {
   return quantity;
 }
 
-}  // namespace
-
-int parse_count(std::string_view text, int least) {
+int parse_at_least(int least, std::string_view text) {
   const auto count = parse_integer(text);
   if (!count || *count < least) {
     reject("{} is not a whole number of at least {}", quote(text), least);
   }
   return *count;
 }
+
+}  // namespace
+
+int parse_count(std::string_view text) { return parse_at_least(1, text); }
+
+int parse_count_or_zero(std::string_view text) { return parse_at_least(0, text); }
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
   constexpr double longest = 1e12;  // 30 years: far from overflowing a clock.

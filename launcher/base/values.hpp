@@ -9,7 +9,9 @@
 // Readers of options' values. They throw InputError.
 namespace rankbind {
 
-int parse_count(std::string_view text, int least = 1);
+/// A whole number of at least 1, or of at least 0.
+int parse_count(std::string_view text);
+int parse_count_or_zero(std::string_view text);
 /// Seconds, or a number with the unit ms, s, m or h.
 std::chrono::milliseconds parse_duration(std::string_view text);
 /// The same, but above 0.

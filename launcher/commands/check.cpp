@@ -8,6 +8,7 @@
 #include "base/values.hpp"
 #include "commands/check_sources.hpp"
 #include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
 #include "discover/cuda.hpp"
 #include "model/slurm.hpp"
 #include "os/files.hpp"
@@ -27,9 +28,9 @@ struct CheckOptions {
   std::vector<pid_t> pids;
   bool all = false;
   bool merge = false;
-  Words files;
+  /// The files to merge, or more process ids.
+  Words operands;
   CheckCriteria criteria;
-  bool cuda = false;
   bool json = false;
   /// The options that a launched probe gets too.
   Words for_probes;
@@ -43,28 +44,37 @@ void add_pids(std::vector<pid_t>& pids, const std::string& list) {
   for (const auto& word : parse_list(words)) pids.push_back(parse_count(word));
 }
 
+Expectations read_expectations(const std::string& path) {
+  constexpr std::size_t limit = 64 << 20;
+  return parse_expectations(read_user_file(path, "file", limit), quote(path));
+}
+
+int parse_gpu_id(std::string_view text) {
+  const int id = parse_count_or_zero(text);
+  if (id > IdSet::max_id) reject("no node has a GPU {}", text);
+  return id;
+}
+
 void add_options(CommandLine& line, CheckOptions& options) {
-  line.section("Other processes");
-  line.repeatable_option("--pid", "PID...", "check these running processes",
-                         [&](const auto& list) { add_pids(options.pids, list); });
-  line.flag("--all", "check every rank and GPU process on this node", options.all);
-  line.flag("--merge", "sum up a job's --json lines, from FILEs or stdin", options.merge);
-  line.section("What to expect");
-  line.option("--expected", "FILE", "a saved plan, or the JSON of rrun's topology_discovery",
-              [&](const auto& path) {
-                constexpr std::size_t limit = 64 << 20;
-                options.criteria.file =
-                    parse_expectations(read_user_file(path, "file", limit), quote(path));
-              });
-  line.option("--gpu-id", "ID", "the GPU that the process should use", [&](const auto& text) {
-    options.criteria.gpu_id = parse_count(text, 0);
-    if (options.criteria.gpu_id > IdSet::max_id) reject("no node has a GPU {}", text);
-  });
-  line.flag("--cuda", "ask the CUDA driver which GPU the process would open", options.cuda);
-  options.run.placement.add_options(line);
-  add_local_size_option(line, options.run.local_size);
-  line.section("Output");
-  line.flag("--json", "print one line of JSON for each rank", options.json);
+  using enum Option::Trait;
+  line.add(
+      "Other processes",
+      {{"--pid", "PID...", "check these running processes",
+        [&](const auto& list) { add_pids(options.pids, list); }, repeatable},
+       {"--all", "", "check every rank and GPU process on this node", set_to(options.all, true)},
+       {"--merge", "", "sum up a job's --json lines, from FILEs or stdin",
+        set_to(options.merge, true)}});
+  line.add("What to expect",
+           {{"--expected", "FILE", "a saved plan, or the JSON of rrun's topology_discovery",
+             store(options.criteria.file, read_expectations), for_probes},
+            {"--gpu-id", "ID", "the GPU that the process should use",
+             store(options.criteria.gpu_id, parse_gpu_id), for_probes},
+            {"--cuda", "", "ask the CUDA driver which GPU the process would open",
+             [&](const auto&) { options.criteria.ask_cuda = cuda::ask; }, for_probes}});
+  line.add("Placement", placement_options(options.run.placement));
+  line.add("Placement", {local_size_option(options.run.local_size, places)});
+  line.add("Output",
+           {{"--json", "", "print one line of JSON for each rank", set_to(options.json, true)}});
 }
 
 /// Each way of choosing processes rules out the others, and the options that it would ignore.
@@ -89,22 +99,15 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
   CommandLine line("rankbind check", "[options] [--pid PID... | --all | --merge [FILE...]]",
                    check_summary);
   add_options(line, options);
-  // Options may follow the operands of --pid and --merge.
-  for (Words rest = line.parse(words); !rest.empty();
-       rest = line.parse(std::span(rest).subspan(1))) {
-    if (options.merge) {
-      options.files.push_back(rest[0]);
-    } else if (!options.pids.empty()) {
-      add_pids(options.pids, rest[0]);
-    } else {
-      reject("unexpected argument {}; see 'rankbind check --help'", quote(rest[0]));
-    }
-  }
+  line.parse(words, [&](const std::string& word) {
+    options.operands.push_back(word);
+    return line.has("--merge") || line.has("--pid");
+  });
   refuse_conflicts(line);
-  options.run.places = Placement::any_given(line);
-  if (options.cuda) options.criteria.ask_cuda = cuda::ask;
-  for (const auto& [name, value, section] : line.given()) {
-    if (section != "What to expect" && name != "--strict") continue;
+  for (const auto& list : options.merge ? Words() : options.operands) add_pids(options.pids, list);
+  options.run.places = line.has(Option::places);
+  for (const auto& [name, value, traits] : line.given()) {
+    if ((traits & Option::for_probes) == 0) continue;
     options.for_probes.push_back(name);
     if (value) options.for_probes.push_back(*value);
   }
@@ -129,11 +132,11 @@ int check_probes(const CheckOptions& options) {
   // A rank of another launcher becomes its own probe, and so has nothing to gather.
   const bool launches = request.ranks || !own_membership(request.environment);
   const bool gathers = launches && !options.json;
-  probes.command = {own_executable(), "check"};
-  probes.command.insert(probes.command.end(), options.for_probes.begin(), options.for_probes.end());
-  if (options.json || gathers) probes.command.emplace_back("--json");
+  Words& command = probes.program.command = {own_executable(), "check"};
+  command.insert(command.end(), options.for_probes.begin(), options.for_probes.end());
+  if (options.json || gathers) command.emplace_back("--json");
   probes.supervision.keep_going = launches;
-  probes.is_probe = true;
+  probes.program.is_probe = true;
   return gathers ? conclude(audit_probes(std::move(probes)), options) : run(std::move(probes));
 }
 
@@ -150,9 +153,9 @@ int check_self(const CheckOptions& options) {
 }  // namespace
 
 int check_command(std::span<const std::string> words) {
-  CheckOptions options;
+  CheckOptions options{{Placement::from_environment()}};
   parse(words, options);
-  if (options.merge) return conclude(audit_lines(options.files), options);
+  if (options.merge) return conclude(audit_lines(options.operands), options);
   if (options.all || !options.pids.empty()) {
     return conclude(audit_running(options.run.placement, options.criteria, options.pids), options);
   }

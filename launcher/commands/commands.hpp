@@ -1,11 +1,15 @@
 #pragma once
 
 #include <span>
-#include <string>
 
-// Each takes the words after its name, and returns the exit status.
+#include "base/text.hpp"
+
 namespace rankbind {
 
+/// The whole program. It prints any error, and returns the exit status.
+int rankbind_main(const Words& arguments);
+
+// Each takes the words after its name, and returns the exit status.
 int run_command(std::span<const std::string> words);
 int plan_command(std::span<const std::string> words);
 int check_command(std::span<const std::string> words);

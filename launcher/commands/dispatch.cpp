@@ -65,14 +65,12 @@ int dispatch(std::span<const std::string> words) {
 }
 
 }  // namespace
-}  // namespace rankbind
 
-int main(int count, char** arguments) {
-  using namespace rankbind;
+int rankbind_main(const Words& arguments) {
   open_standard_descriptors();
   try {
     try {
-      return dispatch(unescape_words(Words(arguments + 1, arguments + count)));
+      return dispatch(unescape_words(arguments));
     } catch (const CommandLine::HelpRequest& help) {
       print(help.text);
       return 0;
@@ -82,3 +80,5 @@ int main(int count, char** arguments) {
     return status_for(error);
   }
 }
+
+}  // namespace rankbind

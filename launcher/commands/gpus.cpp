@@ -6,9 +6,9 @@
 #include "base/format.hpp"
 #include "base/json.hpp"
 #include "base/messages.hpp"
-#include "base/placement.hpp"
 #include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
 #include "rankbind/gpus.hpp"
 #include "render/table.hpp"
 
@@ -78,15 +78,15 @@ std::string inventory_text(const std::vector<GpuStatus>& gpus) {
 }  // namespace
 
 int gpus_command(std::span<const std::string> words) {
-  Placement placement;
+  auto placement = Placement::from_environment();
   bool json = false;
   bool watch = false;
   CommandLine line("rankbind gpus", "[options]",
                    "Show each visible GPU's memory, load and health, and who holds it.");
-  placement.add_machine_options(line);
-  line.flag("--json", "print one line of JSON", json);
-  line.flag("--watch", "refresh every second", watch);
-  line.parse_options(words);
+  line.add("Options", machine_options(placement));
+  line.add("Options", {{"--json", "", "print one line of JSON", set_to(json, true)},
+                       {"--watch", "", "refresh every second", set_to(watch, true)}});
+  line.parse(words);
 
   placement.needs_sensors = true;
   const Inventory inventory(placement.describe(), placement.request.environment);

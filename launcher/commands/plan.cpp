@@ -1,7 +1,7 @@
 #include "base/choices.hpp"
 #include "base/messages.hpp"
-#include "base/placement.hpp"
 #include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
 #include "os/kernel.hpp"
 #include "plan/plan_json.hpp"
 #include "plan/rank_environment.hpp"
@@ -25,19 +25,19 @@ Exported export_as(ExportFormat format, const Topology& topology, const Plan& pl
 }  // namespace
 
 int plan_command(std::span<const std::string> words) {
-  Placement placement;
+  auto placement = Placement::from_environment();
   bool json = false;
   std::optional<ExportFormat> format;
   std::string svg_file;
   CommandLine line("rankbind plan", "[options]",
                    "Show where 'rankbind run' would put each rank, and why.");
-  placement.add_options(line);
-  line.section("Output");
-  line.flag("--json", "print the plan as JSON", json);
-  line.option("--export", "FORM", "slurm|rankfile|shell: the plan, for use without rankbind",
-              [&](const auto& word) { format = parse_choice<ExportFormat>(word); });
-  picture::add_svg_option(line, svg_file);
-  line.parse_options(words);
+  line.add("Placement", placement_options(placement));
+  line.add("Output",
+           {{"--json", "", "print the plan as JSON", set_to(json, true)},
+            {"--export", "FORM", "slurm|rankfile|shell: the plan, for use without rankbind",
+             store(format, parse_choice<ExportFormat>)},
+            svg_option(svg_file)});
+  line.parse(words);
   if (json && format) reject("--json cannot be combined with --export");
 
   const bool this_machine = placement.topology_file.empty();

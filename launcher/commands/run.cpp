@@ -2,10 +2,10 @@
 
 #include "base/choices.hpp"
 #include "base/errors.hpp"
-#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "base/values.hpp"
 #include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
 
 namespace rankbind {
 namespace {
@@ -31,54 +31,49 @@ void set_variable(Environment& environment, const std::string& setting) {
   if (equals != std::string::npos) environment[name] = setting.substr(equals + 1);
 }
 
-void add_supervision_options(CommandLine& line, Supervision& supervision) {
-  line.section("Supervision");
-  line.flag("--tag-output", "start each line with its rank", supervision.output.tag);
-  line.option("--output-dir", "DIR", "also keep each rank's output in DIR/rank-N.log",
-              [&](const auto& path) { supervision.output.directory = path; });
-  line.flag("--keep-going", "let the other ranks finish when one fails", supervision.keep_going);
-  line.option("--timeout", "TIME", "end the job after this long (30, 10m, 2h)",
-              [&](const auto& text) { supervision.timeout = parse_time_limit(text); });
-  line.option("--grace", "TIME", "from SIGTERM to SIGKILL; default: 5 s",
-              [&](const auto& text) { supervision.grace = parse_duration(text); });
+using enum Option::Trait;
+
+Options supervision_options(Supervision& supervision) {
+  return {
+      {"--tag-output", "", "start each line with its rank", set_to(supervision.output.tag, true)},
+      {"--output-dir", "DIR", "also keep each rank's output in DIR/rank-N.log",
+       store(supervision.output.directory)},
+      {"--keep-going", "", "let the other ranks finish when one fails",
+       set_to(supervision.keep_going, true), not_for_ranks},
+      {"--timeout", "TIME", "end the job after this long (30, 10m, 2h)",
+       store(supervision.timeout, parse_time_limit)},
+      grace_option(supervision.grace)};
 }
 
-void add_wire_up_options(CommandLine& line, RunOptions& options) {
-  line.section("MPI, torch and other hosts");
-  line.option("--mpi", "MODE", "auto|pmix|pmi|mpirun|none: how ranks find each other",
-              [&](const auto& word) { options.mpi = parse_choice<MpiMode>(word); });
-  line.flag("--torch", "set torch.distributed's variables, and show all GPUs", options.torch);
-  line.repeatable_option("-H,--hosts", "LIST", "HOST[:RANKS],...: start ranks there through mpirun",
-                         [&](const auto& list) { add_hosts(options.hosts, list); });
-  line.option("--hostfile", "FILE", "the same from a file: HOST, HOST:N or HOST slots=N",
-              [&](const auto& path) { add_hostfile(options.hosts, path); });
-  line.flag("--dry-run", "print the mpirun or srun command, or else the plan", options.dry_run);
-  line.section("");
-  line.option("--wired-by", "MODE", "set by a hand-over: the one protocol that its engine serves",
-              [&](const auto& word) { options.wired_by = parse_choice<MpiMode>(word); });
+Options wire_up_options(RunOptions& options) {
+  return {{"--mpi", "MODE", "auto|pmix|pmi|mpirun|none: how ranks find each other",
+           store(options.mpi, parse_choice<MpiMode>), not_for_ranks},
+          {"--torch", "", "set torch.distributed's variables, and show all GPUs",
+           set_to(options.program.torch, true)},
+          {"-H,--hosts", "LIST", "HOST[:RANKS],...: start ranks there through mpirun",
+           [&](const auto& list) { add_hosts(options.hosts, list); }, repeatable | not_for_ranks},
+          {"--hostfile", "FILE", "the same from a file: HOST, HOST:N or HOST slots=N",
+           [&](const auto& path) { add_hostfile(options.hosts, path); }, not_for_ranks},
+          {"--dry-run", "", "print the mpirun or srun command, or else the plan",
+           set_to(options.program.dry_run, true), not_for_ranks}};
 }
 
-void add_run_options(CommandLine& line, RunOptions& options) {
-  options.placement.add_options(line);
-  add_wire_up_options(line, options);
-  add_supervision_options(line, options.supervision);
-  line.section("Other");
-  line.repeatable_option(
-      "-x,--set-env", "VAR=VALUE", "set a variable in every rank",
-      [&](const auto& setting) { set_variable(options.placement.request.environment, setting); });
-  line.flag("--reserve", "wait until the ranks can lease GPUs of their own", options.reserve);
-  line.flag("--slurm", "insist on being a task of srun", options.slurm);
-  add_local_size_option(line, options.local_size);
-  line.flag("-v,--verbose", "print each rank's binding", options.verbose);
+Options other_options(RunOptions& options) {
+  Environment& environment = options.placement.request.environment;
+  return {{"-x,--set-env", "VAR=VALUE", "set a variable in every rank",
+           [&](const auto& setting) { set_variable(environment, setting); }, repeatable},
+          {"--reserve", "", "wait until the ranks can lease GPUs of their own",
+           set_to(options.reserve, true)},
+          {"--slurm", "", "insist on being a task of srun", set_to(options.slurm, true)},
+          local_size_option(options.local_size),
+          {"-v,--verbose", "", "print each rank's binding", set_to(options.program.verbose, true)}};
 }
 
 /// The options that a hand-over passes on to the rankbind that wraps each rank.
 Words options_for_ranks(const CommandLine& line, const Placement& placement) {
-  const Words ours{"-n",        "--hosts",      "--hostfile", "--mpi",
-                   "--dry-run", "--keep-going", "--topology"};
   Words words;
-  for (const auto& [name, value, section] : line.given()) {
-    if (contains(ours, name)) continue;
+  for (const auto& [name, value, traits] : line.given()) {
+    if ((traits & not_for_ranks) != 0) continue;
     words.push_back(name);
     if (!value) continue;
     const bool bare_variable = name == "--set-env" && value->find('=') == std::string::npos;
@@ -94,13 +89,18 @@ Words options_for_ranks(const CommandLine& line, const Placement& placement) {
 }  // namespace
 
 int run_command(std::span<const std::string> words) {
-  RunOptions options;
+  RunOptions options{Placement::from_environment()};
   CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
-  // Declaring the options would be a twentieth of the time that `srun rankbind PROGRAM` takes.
-  if (!words.empty() && words.front().starts_with('-')) add_run_options(line, options);
-  options.command = line.parse(words);
-  if (options.command.empty()) reject("no program to run; see 'rankbind --help'");
-  options.places = Placement::any_given(line);
+  line.add("Placement", placement_options(options.placement));
+  line.add("MPI, torch and other hosts", wire_up_options(options));
+  line.add("",
+           {{"--wired-by", "MODE", "set by a hand-over: the one protocol that its launcher serves",
+             store(options.wired_by, parse_choice<MpiMode>)}});
+  line.add("Supervision", supervision_options(options.supervision));
+  line.add("Other", other_options(options));
+  options.program.command = line.parse_before_program(words);
+  if (options.program.command.empty()) reject("no program to run; see 'rankbind --help'");
+  options.places = line.has(places);
   options.for_ranks = options_for_ranks(line, options.placement);
   return run(std::move(options));
 }

@@ -3,9 +3,9 @@
 #include "base/json.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/placement.hpp"
 #include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
 #include "model/vendors.hpp"
 #include "plan/shares.hpp"
 #include "render/picture_output.hpp"
@@ -123,15 +123,14 @@ std::string topology_text(const View& view) {
 }  // namespace
 
 int topo_command(std::span<const std::string> words) {
-  Placement placement;
+  auto placement = Placement::from_environment();
   bool json = false;
   std::string svg_file;
   CommandLine line("rankbind topo", "[options]",
                    "Show the GPUs with their cores, memory and NICs.");
-  placement.add_machine_options(line);
-  line.flag("--json", "print JSON", json);
-  picture::add_svg_option(line, svg_file);
-  line.parse_options(words);
+  line.add("Options", machine_options(placement));
+  line.add("Options", {{"--json", "", "print JSON", set_to(json, true)}, svg_option(svg_file)});
+  line.parse(words);
 
   View view{placement.describe(), {}, {}, !placement.topology_file.empty()};
   view.candidates = candidate_nics(view.topology, {}).nics;

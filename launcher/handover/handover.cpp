@@ -9,41 +9,31 @@
 #include "base/text.hpp"
 #include "handover/escape.hpp"
 #include "handover/launcher_commands.hpp"
-#include "model/slurm.hpp"
 #include "os/kernel.hpp"
 #include "plan/planner.hpp"
+#include "supervise/spawn.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
 namespace {
 
-/// A batch script on one node runs its ranks itself. A salloc shell may not be on any of the nodes.
-bool allocation_is_elsewhere(const Environment& environment) {
-  const auto nodes = slurm::allocated_nodes(environment);
-  return nodes > 1 || (nodes == 1 && !environment.contains("SLURMD_NODENAME"));
-}
-
-bool names_this_host(const Host& host) {
-  const auto short_name = [](const std::string& name) { return name.substr(0, name.find('.')); };
-  return host.name == "localhost" || short_name(host.name) == short_name(host_name());
-}
-
 /// The other nodes are taken to be like this one.
-int ranks_per_node(const RunOptions& options) {
-  Request request = options.placement.request;
+int ranks_per_node(const Placement& placement) {
+  Request request = placement.request;
   request.ranks.reset();
   request.pool = kernel::affinity();
-  return Planner(options.placement.discover().topology, request).ranks();
+  return Planner(placement.discover().topology, request).ranks();
 }
 
-Hosts hosts_with_ranks(const RunOptions& options) {
-  const auto total = options.placement.request.ranks;
-  Hosts hosts = options.hosts.empty() ? Hosts{{"localhost"}} : options.hosts;
+Hosts hosts_with_ranks(const Placement& placement, Hosts hosts) {
+  const auto total = placement.request.ranks;
+  if (hosts.empty()) hosts = {{"localhost"}};
   // Open MPI puts rank 0 here if it can, wherever this host stands in the list.
-  std::stable_partition(hosts.begin(), hosts.end(), names_this_host);
+  std::stable_partition(hosts.begin(), hosts.end(),
+                        [here = host_name()](const Host& host) { return host.is(here); });
   const bool counted =
       std::ranges::all_of(hosts, [](auto& host) { return host.ranks.has_value(); });
-  return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(options));
+  return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(placement));
 }
 
 /// Every rank needs the same rendezvous, and only this side of mpirun knows rank 0's host.
@@ -59,39 +49,25 @@ Words torch_options(const Hosts& hosts, Environment environment) {
 
 }  // namespace
 
-Starter choose_starter(const RunOptions& options, bool is_rank) {
-  const Hosts& hosts = options.hosts;
-  const Environment& environment = options.placement.request.environment;
-  if (options.is_probe) return Starter::rankbind;
-  const bool other_hosts = hosts.size() > 1 || (hosts.size() == 1 && !names_this_host(hosts[0]));
-  if (other_hosts || options.mpi == MpiMode::mpirun) return Starter::mpirun;
-  if (is_rank) return Starter::rankbind;
-  if (hosts.empty() && !slurm::is_task(environment) && allocation_is_elsewhere(environment)) {
-    return Starter::srun;
-  }
-  const bool unserved = !PmixServer::is_built() && options.mpi == MpiMode::automatic &&
-                        linked_mpi(options.command, environment) == MpiFamily::open_mpi;
-  return unserved ? Starter::mpirun : Starter::rankbind;
-}
-
-int hand_over(const RunOptions& options, Starter starter) {
+int hand_over(const Placement& placement, const ProgramOptions& program,
+              const HandOverOptions& options) {
   const Environment environment = current_environment();
-  const MpiFamily linked = linked_mpi(options.command, options.placement.request.environment);
+  const MpiFamily linked = linked_mpi(program.command, placement.request.environment);
   const MpiFamily family = options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
                            : options.mpi == MpiMode::pmi ? MpiFamily::mpich
                                                          : linked;
   Words for_ranks = options.for_ranks;
   LauncherCommand launcher;
-  if (starter == Starter::mpirun) {
-    if (options.supervision.keep_going) reject("--keep-going does not work through mpirun");
-    const Hosts hosts = hosts_with_ranks(options);
+  if (options.starter == Starter::mpirun) {
+    const Hosts hosts = hosts_with_ranks(placement, options.hosts);
     launcher = mpirun_command(hosts, family, environment);
-    if (options.torch) {
-      const Words rendezvous = torch_options(hosts, options.placement.request.environment);
+    if (program.torch) {
+      const Words rendezvous = torch_options(hosts, placement.request.environment);
       for_ranks.insert(for_ranks.end(), rendezvous.begin(), rendezvous.end());
     }
   } else {
-    launcher = srun_command(options, family, environment, [&] { return ranks_per_node(options); });
+    launcher = srun_command(placement.request, options, family, environment,
+                            [&] { return ranks_per_node(placement); });
   }
   if (linked == MpiFamily::unknown && launcher.serves != MpiFamily::unknown &&
       options.mpi != MpiMode::none) {
@@ -101,14 +77,14 @@ int hand_over(const RunOptions& options, Starter starter) {
 
   Words command = std::move(launcher.command);
   command.push_back(own_executable());
-  for (auto& word : escape_words(for_ranks, options.command)) command.push_back(std::move(word));
+  for (auto& word : escape_words(for_ranks, program.command)) command.push_back(std::move(word));
   Words quoted;
   for (const auto& word : command) quoted.push_back(shell_quote(word));
-  if (options.dry_run) {
+  if (program.dry_run) {
     print(join(quoted, " ") + '\n');
     return 0;
   }
-  if (options.verbose) say(join(quoted, " "));
+  if (program.verbose) say(join(quoted, " "));
   exec({find_program(command.front(), environment), command, environment});
 }
 

@@ -71,6 +71,11 @@ void HostAdder::add_line(std::string_view line) {
 
 }  // namespace
 
+bool Host::is(std::string_view own_name) const {
+  const auto short_name = [](std::string_view full) { return full.substr(0, full.find('.')); };
+  return name == "localhost" || short_name(name) == short_name(own_name);
+}
+
 void add_hosts(Hosts& hosts, const std::string& list) {
   HostAdder adder(hosts);
   for (const auto& entry : parse_list(list)) adder.add(entry);

@@ -9,6 +9,9 @@ namespace rankbind {
 struct Host {
   std::string name;
   std::optional<int> ranks;
+
+  /// Whether it names the host that calls itself `own_name`.
+  [[nodiscard]] bool is(std::string_view own_name) const;
 };
 
 using Hosts = std::vector<Host>;

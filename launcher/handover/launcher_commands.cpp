@@ -70,9 +70,8 @@ void fit_to_cpus(Words& words, int each, const Environment& environment) {
   }
 }
 
-Words task_count(const RunOptions& options, const Environment& environment,
+Words task_count(const Request& request, const Environment& environment,
                  const std::function<int()>& ranks_per_node) {
-  const Request& request = options.placement.request;
   const int nodes = slurm::allocated_nodes(environment);
   if (request.ranks) {
     Words words{fmt::format("--nodes={}", std::min(nodes, *request.ranks)),
@@ -132,8 +131,8 @@ LauncherCommand mpirun_command(const Hosts& hosts, MpiFamily family,
   return launcher;
 }
 
-LauncherCommand srun_command(const RunOptions& options, MpiFamily family,
-                             const Environment& environment,
+LauncherCommand srun_command(const Request& request, const HandOverOptions& options,
+                             MpiFamily family, const Environment& environment,
                              const std::function<int()>& ranks_per_node) {
   LauncherCommand launcher{{"srun"}};
   Words& command = launcher.command;
@@ -143,13 +142,13 @@ LauncherCommand srun_command(const RunOptions& options, MpiFamily family,
     launcher.serves = family_for_srun(family, environment);
     command.emplace_back(launcher.serves == MpiFamily::mpich ? "--mpi=pmi2" : "--mpi=pmix");
   }
-  for (auto& word : task_count(options, environment, ranks_per_node)) {
+  for (auto& word : task_count(request, environment, ranks_per_node)) {
     command.push_back(std::move(word));
   }
   command.emplace_back("--cpu-bind=none");
   // A device cgroup for each task would break CUDA IPC between ranks.
   if (environment.contains("SLURM_GPUS_PER_TASK")) command.emplace_back("--gpu-bind=none");
-  command.push_back(fmt::format("--kill-on-bad-exit={}", options.supervision.keep_going ? 0 : 1));
+  command.push_back(fmt::format("--kill-on-bad-exit={}", options.keep_going ? 0 : 1));
   command.emplace_back("--input=0");
   return launcher;
 }

@@ -2,8 +2,7 @@
 
 #include <functional>
 
-#include "run/run.hpp"
-#include "wireup/mpi_library.hpp"
+#include "handover/handover.hpp"
 
 namespace rankbind {
 
@@ -20,8 +19,8 @@ LauncherCommand mpirun_command(const Hosts& hosts, MpiFamily family,
                                const Environment& environment);
 
 /// `ranks_per_node` is called only if neither the user nor the allocation gives a number.
-LauncherCommand srun_command(const RunOptions& options, MpiFamily family,
-                             const Environment& environment,
+LauncherCommand srun_command(const Request& request, const HandOverOptions& options,
+                             MpiFamily family, const Environment& environment,
                              const std::function<int()>& ranks_per_node);
 
 }  // namespace rankbind

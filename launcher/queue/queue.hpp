@@ -6,18 +6,19 @@
 
 #include "base/placement.hpp"
 #include "queue/job_placer.hpp"
+#include "supervise/supervisor.hpp"
 
 namespace rankbind {
 
 struct QueueOptions {
+  Placement placement;
   /// "-" is stdin.
   std::string file;
   std::optional<std::string> command_template;
-  Placement placement;
   JobPlacerOptions placer;
   int retries = 0;
   std::optional<std::chrono::milliseconds> timeout;
-  std::chrono::milliseconds grace = std::chrono::seconds(5);
+  std::chrono::milliseconds grace = default_grace;
   bool halt = false;
   bool use_journal = true;
   bool resume = false;

@@ -11,11 +11,6 @@
 
 namespace rankbind::picture {
 
-void add_svg_option(CommandLine& line, std::string& path) {
-  line.option("--svg", "FILE", "also draw the node into an SVG file",
-              [&path](const auto& text) { path = text; });
-}
-
 void save_svg(const Picture& picture, const std::string& path) {
   const std::string svg = draw_svg(picture);
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

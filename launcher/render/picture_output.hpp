@@ -2,13 +2,9 @@
 
 #include <string>
 
-#include "base/command_line.hpp"
 #include "render/picture.hpp"
 
 namespace rankbind::picture {
-
-/// Adds --svg.
-void add_svg_option(CommandLine& line, std::string& path);
 
 /// Throws InputError if the file cannot be written.
 void save_svg(const Picture& picture, const std::string& path);

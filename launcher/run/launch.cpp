@@ -5,17 +5,17 @@
 #include "os/kernel.hpp"
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
+#include "run/local_ranks.hpp"
 #include "run/reserve.hpp"
-#include "run/run.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
 
 namespace rankbind {
 namespace {
 
-WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Membership>& task,
-                             std::size_t ranks) {
-  if (options.is_probe || options.mpi == MpiMode::none) return {};
+WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
+  const auto& task = options.task;
+  if (options.mpi == MpiMode::none) return {};
   WireUpOptions wire_up{{true}, {true}};
   if (options.mpi == MpiMode::automatic && task && task->size.value_or(1) > 1) {
     const auto refusal = [&](const char* plugin, const char* mode) {
@@ -35,26 +35,28 @@ WireUpOptions choose_wire_up(const RunOptions& options, const std::optional<Memb
   return wire_up;
 }
 
-Reservation place_ranks(const Topology& topology, const RunOptions& options,
-                        const std::optional<Membership>& task) {
-  Request request = options.placement.request;
+Reservation place_ranks(const Topology& topology, Request request, const ProgramOptions& program,
+                        const LaunchOptions& options) {
+  const auto& task = options.task;
   request.pool = kernel::affinity();
   if (options.reserve) {
-    find_program(options.command.front(), request.environment);  // A mistake should not wait first.
-    return reserve(topology, request, task, options.dry_run);
+    find_program(program.command.front(), request.environment);  // A mistake should not wait first.
+    return reserve(topology, request, task, program.dry_run);
   }
   return {task ? plan_for_task(topology, request, *task, *request.pool) : plan(topology, request)};
 }
 
 }  // namespace
 
-int launch(const RunOptions& options, const std::optional<Membership>& task) {
-  const Placement& placement = options.placement;
+int launch(const Placement& placement, const ProgramOptions& program,
+           const Supervision& supervision, const LaunchOptions& options) {
+  const auto& task = options.task;
   const Machine machine = placement.discover();
-  auto [result, leases] = place_ranks(machine.topology, options, task);
-  if (options.dry_run) print(plan_text(result));
+  auto [result, leases] = place_ranks(machine.topology, placement.request, program, options);
+  if (program.dry_run) print(plan_text(result));
 
-  LocalRanks local = prepare_ranks(options, std::move(result.ranks), task);
+  LocalRanks local = prepare_ranks(placement, program, std::move(result.ranks), task);
+  local.supervision = supervision;
   if (options.mpi == MpiMode::none && local.ranks.size() > 1 &&
       linked_mpi(local.program.arguments, local.program.environment) != MpiFamily::unknown) {
     result.warnings.emplace_back(
@@ -67,10 +69,10 @@ int launch(const RunOptions& options, const std::optional<Membership>& task) {
         task->launcher.name));
   }
   placement.enforce(result.warnings, local.ranks, true);
-  if (options.dry_run) return 0;
+  if (program.dry_run) return 0;
 
   forget_outer_servers(local.program.environment);
-  local.wire_up = choose_wire_up(options, task, local.ranks.size());
+  if (!program.is_probe) local.wire_up = choose_wire_up(options, local.ranks.size());
   local.wire_up.tree = machine.tree;
   return run_local_ranks(local);
 }

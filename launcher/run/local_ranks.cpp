@@ -14,7 +14,7 @@
 #include "process/apply.hpp"
 #include "render/plan_text.hpp"
 #include "supervise/leftovers.hpp"
-#include "supervise/supervisor.hpp"
+#include "wireup/torch.hpp"
 
 namespace rankbind {
 namespace {
@@ -205,6 +205,23 @@ class RankSupervision {
 };
 
 }  // namespace
+
+LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
+                         std::vector<RankPlan> ranks, const std::optional<Membership>& outer) {
+  LocalRanks local{.ranks = std::move(ranks), .explains_itself = options.is_probe};
+  Child& program = local.program;
+  program.environment = placement.environment_for_programs();
+  program.path = find_program(options.command.front(), program.environment);
+  program.arguments = options.command;
+  if (options.torch) set_torch_master(program.environment, outer);
+  for (RankPlan& rank : local.ranks) {
+    if (options.torch) set_torch_ranks(rank);
+    if (options.verbose) {
+      say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));
+    }
+  }
+  return local;
+}
 
 int run_local_ranks(const LocalRanks& local) {
   return run_guarded(local.wire_up.pmix.offered,

@@ -2,11 +2,12 @@
 
 #include <chrono>
 #include <optional>
-#include <string>
-#include <vector>
 
-#include "rankbind/plan.hpp"
+#include "base/placement.hpp"
+#include "base/program.hpp"
 #include "run/rank_output.hpp"
+#include "supervise/supervisor.hpp"
+#include "wireup/mpi_library.hpp"
 #include "wireup/wire_up.hpp"
 
 namespace rankbind {
@@ -15,8 +16,7 @@ struct Supervision {
   OutputOptions output;
   /// Let the other ranks finish when one fails.
   bool keep_going = false;
-  /// From the signal that ends a job to SIGKILL.
-  std::chrono::milliseconds grace = std::chrono::seconds(5);
+  std::chrono::milliseconds grace = default_grace;
   std::optional<std::chrono::milliseconds> timeout;
 
   bool operator==(const Supervision&) const = default;
@@ -33,7 +33,26 @@ struct LocalRanks {
   WireUpOptions wire_up;
 };
 
+/// Finds the program, and completes the ranks' variables.
+LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
+                         std::vector<RankPlan> ranks, const std::optional<Membership>& outer);
+
 /// Runs the ranks to their end, leaves nothing behind, and returns the job's exit status.
 int run_local_ranks(const LocalRanks& local);
+
+struct LaunchOptions {
+  MpiMode mpi = MpiMode::automatic;
+  bool reserve = false;
+  /// In hybrid mode, this launcher's place in the outer job.
+  std::optional<Membership> task;
+};
+
+/// Plans ranks for this node, and runs them.
+int launch(const Placement& placement, const ProgramOptions& program,
+           const Supervision& supervision, const LaunchOptions& options);
+
+/// Binds this rank of another launcher, and becomes the program.
+int wrap(const Placement& placement, const ProgramOptions& program, const Supervision& supervision,
+         const Membership& member, std::optional<MpiMode> wired_by);
 
 }  // namespace rankbind

@@ -4,7 +4,7 @@
 #include "process/apply.hpp"
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
-#include "run/run.hpp"
+#include "run/local_ranks.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
 
@@ -22,16 +22,10 @@ bool would_run_alone(const Child& program) {
   }
 }
 
-OwnShare find_share(const RunOptions& options, const Membership& member) {
-  const Placement& placement = options.placement;
+OwnShare find_share(const Placement& placement, const Membership& member) {
   if (!member.started_by(LauncherKind::rankbind)) {
     return plan_own_share(placement.discover().topology, placement.request, member,
                           kernel::affinity());
-  }
-  if (options.places) {
-    reject(
-        "an outer rankbind has placed this rank; give it the placement options, or add -n to "
-        "divide this rank's share");
   }
   return {inherited_plan(placement.request.environment), {}};
 }
@@ -46,15 +40,11 @@ void forbid_the_other_mpi(Environment& environment, MpiMode served) {
 
 }  // namespace
 
-int wrap(const RunOptions& options, const Membership& member) {
-  if (options.mpi == MpiMode::pmix || options.mpi == MpiMode::pmi ||
-      options.supervision.keep_going) {
-    reject("{} is up to {}, which started this rank; add -n to start ranks from here",
-           options.supervision.keep_going ? "--keep-going" : "--mpi", member.launcher.name);
-  }
-  const Placement& placement = options.placement;
-  auto [share, warnings] = find_share(options, member);
-  LocalRanks local = prepare_ranks(options, {std::move(share)}, member);
+int wrap(const Placement& placement, const ProgramOptions& program, const Supervision& supervision,
+         const Membership& member, std::optional<MpiMode> wired_by) {
+  auto [share, warnings] = find_share(placement, member);
+  LocalRanks local = prepare_ranks(placement, program, {std::move(share)}, member);
+  local.supervision = supervision;
   const RankPlan& rank = local.ranks.front();
   Environment& environment = local.program.environment;
 
@@ -72,11 +62,11 @@ int wrap(const RunOptions& options, const Membership& member) {
     warnings.push_back(fmt::format("rank {} on {}: {}", rank.rank, host_name(), warning));
   }
   placement.enforce(warnings, local.ranks, speaks_for_node);
-  if (options.dry_run) {
+  if (program.dry_run) {
     print(fmt::format("rank {} on {}: {}\n", rank.rank, host_name(), rank_summary(rank)));
     return 0;
   }
-  if (options.wired_by && has_peers) forbid_the_other_mpi(environment, *options.wired_by);
+  if (wired_by && has_peers) forbid_the_other_mpi(environment, *wired_by);
 
   // Tags, files and time limits need a process that stays.
   if (local.supervision != Supervision{}) return run_local_ranks(local);

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "rankbind/plan.hpp"
+#include "base/text.hpp"
+#include "rankbind/environment.hpp"
 
 namespace rankbind {
+
+/// How ranks find each other: the values of --mpi.
+enum class MpiMode { automatic, pmix, pmi, mpirun, none };
+
+inline Words choices(MpiMode /*tag*/) { return {"auto", "pmix", "pmi", "mpirun", "none"}; }
 
 /// The two families of MPI. Open MPI finds its peers through PMIx, and MPICH through PMI-1.
 enum class MpiFamily { unknown, open_mpi, mpich };

@@ -144,7 +144,7 @@ void add_scheduler(nb::module_& module) {
 
 }  // namespace
 
-void add_sharing(nb::module_& module) {
+void add_gpus(nb::module_& module) {
   add_inventory(module);
   add_scheduler(module);
 }

@@ -13,6 +13,6 @@ namespace rankbind::python {
 namespace nb = nanobind;
 
 void add_binding(nb::module_& module);
-void add_sharing(nb::module_& module);
+void add_gpus(nb::module_& module);
 
 }  // namespace rankbind::python

@@ -7,6 +7,13 @@ from shared_node import SharedNode
 from topologies import gpu, machine, rdma
 
 
+def pytest_collection_modifyitems(items):
+    """Marks what `scripts/test --quick` leaves out: the rigs, and conda-forge's programs."""
+    for item in items:
+        if {"vm", "two_hosts", "slurm"} & set(item.fixturenames) or "openmpi5" in item.name:
+            item.add_marker("rig")
+
+
 @pytest.fixture(scope="session")
 def vm():
     """Runs shell scripts on the emulated node that scripts/rigs/numa-vm describes."""

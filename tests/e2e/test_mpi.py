@@ -148,6 +148,7 @@ dist.destroy_process_group()
 
 
 @pytest.mark.parametrize("under_torchrun", [False, True])
+@pytest.mark.rig
 def test_a_gloo_all_reduce(two_gpus, under_torchrun):
     need_programs(TORCHRUN)
     python = TORCHRUN.with_name("python")
