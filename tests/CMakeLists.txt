@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-set(sources audit decide drivers fuzz kernel launchers masks nvml_header plan properties
+set(sources audit compare decide drivers findings fuzz kernel launchers masks nvml_header plan properties
   saved_hardware scheduler)
 list(TRANSFORM sources REPLACE ".+" "unit/\\0_test.cpp")
 add_executable(unit_tests ${sources} fuzz/parsers.cpp)

@@ -13,13 +13,13 @@ namespace rankbind {
 namespace {
 
 /// Why the ranks' memory cannot be bound here, if it cannot.
-std::optional<Check> memory_obstacle(std::span<const RankPlan> ranks) {
+std::optional<Advice> memory_obstacle(std::span<const RankPlan> ranks) {
   const RankPlan& widest =
       *std::ranges::max_element(ranks, {}, [](const auto& rank) { return rank.numa_nodes.size(); });
   if (widest.numa_nodes.empty() || kernel::supports(policy_of(widest))) return std::nullopt;
   Observation seen = observe();
   seen.can_prefer_several = false;
-  return validate(widest, seen).memory;
+  return compare(expect_plan(widest, seen), seen).memory.advice;
 }
 
 }  // namespace

@@ -44,9 +44,9 @@ void add_pids(std::vector<pid_t>& pids, const std::string& list) {
   for (const auto& word : parse_list(words)) pids.push_back(parse_count(word));
 }
 
-Expectations read_expectations(const std::string& path) {
+ExpectedFile read_expected_file(const std::string& path) {
   constexpr std::size_t limit = 64 << 20;
-  return parse_expectations(read_user_file(path, "file", limit), quote(path));
+  return parse_expected_file(read_user_file(path, "file", limit), quote(path));
 }
 
 int parse_gpu_id(std::string_view text) {
@@ -66,7 +66,7 @@ void add_options(CommandLine& line, CheckOptions& options) {
         set_to(options.merge, true)}});
   line.add("What to expect",
            {{"--expected", "FILE", "a saved plan, or the JSON of rrun's topology_discovery",
-             store(options.criteria.file, read_expectations), for_probes},
+             store(options.criteria.file, read_expected_file), for_probes},
             {"--gpu-id", "ID", "the GPU that the process should use",
              store(options.criteria.gpu_id, parse_gpu_id), for_probes},
             {"--cuda", "", "ask the CUDA driver which GPU the process would open",

@@ -11,6 +11,7 @@
 #include "base/number_list.hpp"
 #include "base/text.hpp"
 #include "check/neighbours.hpp"
+#include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "os/files.hpp"
 #include "process/apply.hpp"
@@ -49,18 +50,18 @@ void compare_all_neighbours(Audit& audit) {
 }
 
 /// Discovery looks up UUIDs and MIG instances only if the mask has some, so it gets every mask.
-Topology discover_for(const std::vector<Process>& processes, Placement placement) {
+Topology discover_for(const std::vector<Observation>& processes, Placement placement) {
   for (const VendorTraits& vendor : vendors()) {
     Words masks;
-    for (const Process& process : processes) {
-      masks.push_back(value_of(process.seen.environment, vendor.mask.variable));
+    for (const Observation& process : processes) {
+      masks.push_back(value_of(process.environment, vendor.mask.variable));
     }
     placement.request.environment[vendor.mask.variable] = join(masks);
   }
   return placement.discover().topology;
 }
 
-Record examine_other(const Topology& topology, const Process& process,
+Record examine_other(const Topology& topology, const Observation& process,
                      const CheckCriteria& criteria) {
   if (!process.inspected->obstacle.empty()) return unexamined(process, process.inspected->obstacle);
   try {
@@ -74,9 +75,9 @@ Record examine_other(const Topology& topology, const Process& process,
 }  // namespace
 
 Record audit_self(const Placement& placement, const CheckCriteria& criteria) {
-  Process self{observe()};
-  self.member = effective_membership(self.seen.environment,
-                                     [](const auto& one) { return own_membership(one); });
+  Observation self = observe();
+  self.member =
+      effective_membership(self.environment, [](const auto& one) { return own_membership(one); });
   Record record = examine(placement.discover().topology, self, criteria);
   record.host = host_name();
   return record;
@@ -86,9 +87,9 @@ Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
                     const std::vector<pid_t>& pids) {
   const auto [processes, unreadable] = pids.empty() ? inspect_all() : NodeProcesses{inspect(pids)};
   const Topology topology = discover_for(processes, placement);
-  if (criteria.gpu_id && criteria.file.empty()) require_gpu(topology, *criteria.gpu_id);
+  if (criteria.gpu_id && !criteria.file) require_gpu(topology, *criteria.gpu_id);
   Audit audit;
-  for (const Process& process : processes) {
+  for (const Observation& process : processes) {
     audit.records.emplace_back(examine_other(topology, process, criteria)).host = host_name();
   }
   compare_all_neighbours(audit);

@@ -14,7 +14,7 @@ std::string verdict_of(const Record& record) {
   Words failed;
   Words warned;
   Words unavailable;
-  for (const auto& [resource, check] : record.checks()) {
+  for (const auto& [resource, check] : record.report.checks()) {
     if (check->status == Status::fail) failed.emplace_back(resource);
     if (check->status == Status::unavailable) unavailable.emplace_back(resource);
   }
@@ -48,19 +48,21 @@ std::vector<SharedFinding> group_findings(const Audit& audit) {
   std::map<Words, std::size_t> place_of;
   const auto add = [&](const Record& record, const Finding& finding,
                        const std::string& difference) {
-    Words key{std::string(name_of(finding.severity)), finding.kind, finding.cause, finding.fix,
-              difference};
+    Words key{name_of(finding.severity), finding.kind, finding.cause, finding.fix, difference};
     const auto [entry, is_new] = place_of.try_emplace(std::move(key), findings.size());
     if (is_new) findings.push_back({finding, difference});
     findings[entry->second].records.push_back(&record);
   };
   for (const Record& record : audit.records) {
-    for (const auto& [resource, check] : record.checks()) {
+    for (const auto& [resource, check] : record.report.checks()) {
       const std::string kind(resource);
+      const bool is_cuda = record.report.cuda && check == &*record.report.cuda;
       if (check->status == Status::fail) {
-        add(record, {Severity::failure, kind, check->cause, check->fix}, difference_of(*check));
-      } else if (check->status == Status::unavailable && (!check->fix.empty() || kind == "cuda")) {
-        add(record, {Severity::warning, kind, check->cause, check->fix}, "unavailable");
+        add(record, {Severity::failure, kind, check->advice.cause, check->advice.fix},
+            difference_of(*check));
+      } else if (check->status == Status::unavailable && (!check->advice.fix.empty() || is_cuda)) {
+        add(record, {Severity::warning, kind, check->advice.cause, check->advice.fix},
+            "unavailable");
       }
     }
     for (const Finding& finding : record.findings) add(record, finding, "");
@@ -80,16 +82,18 @@ Words binding_cells(const Record& record) {
   // A MIG instance's UUID would make every node an odd one.
   for (const auto& gpu : record.uses.gpus) gpus.push_back(gpu.substr(0, gpu.find("/MIG")));
   if (gpus.empty()) {
-    const bool assumed = report.gpu.status == Status::skipped && !report.gpu.expected.empty();
-    gpus = {assumed ? report.gpu.expected + " (assumed)" : report.gpu.actual};
+    const std::string assumed =
+        report.gpu.status == Status::skipped ? text_of(report.gpu.expected) : "";
+    gpus = {assumed.empty() ? text_of(report.gpu.actual) : assumed + " (assumed)"};
   }
-  return {join(gpus), report.cpu.actual, report.memory.actual, report.network.actual,
-          verdict_of(record)};
+  return {join(gpus), text_of(report.cpu.actual), text_of(report.memory.actual),
+          text_of(report.network.actual), verdict_of(record)};
 }
 
 std::string difference_of(const Check& check) {
   const auto shown = [](const std::string& text) { return text.empty() ? "nothing" : text; };
-  return fmt::format("expected {}, actual {}", shown(check.expected), shown(check.actual));
+  return fmt::format("expected {}, actual {}", shown(text_of(check.expected)),
+                     shown(text_of(check.actual)));
 }
 
 std::string summary_json(const Summary& summary, const Audit& audit) {

@@ -90,28 +90,26 @@ std::string affected_ranks(const std::vector<const Record*>& records, bool with_
 std::string record_text(const Record& record) {
   std::vector<Words> rows;
   std::string advice;
-  for (const auto& [resource, check] : record.checks()) {
+  for (const auto& [resource, check] : record.report.checks()) {
     const bool failed = check->status == Status::fail;
     const auto detail = failed                          ? difference_of(*check)
-                        : check->status == Status::pass ? check->actual
-                                                        : check->cause;
-    rows.push_back({fmt::format("  {}", resource),
-                    std::string(failed ? "FAIL" : name_of(check->status)), detail});
-    if (failed) advice += advice_line(fmt::format("{} cause", resource), check->cause);
-    advice += advice_line(fmt::format("{} fix", resource), check->fix);
+                        : check->status == Status::pass ? text_of(check->actual)
+                                                        : check->advice.cause;
+    rows.push_back(
+        {fmt::format("  {}", resource), failed ? "FAIL" : name_of(check->status), detail});
+    if (failed) advice += advice_line(fmt::format("{} cause", resource), check->advice.cause);
+    advice += advice_line(fmt::format("{} fix", resource), check->advice.fix);
   }
   for (const auto& [severity, kind, cause, fix] : record.findings) {
     advice += advice_line(fmt::format("{} {}", kind, label_of(severity)), cause) +
               advice_line(kind + " fix", fix);
   }
   const Report& report = record.report;
-  return fmt::format("{} on {}, against {}: {}\n{}{}",
-                     report.rank ? fmt::format("rank {}", *report.rank) : "this process",
-                     record.host,
-                     record.against_file   ? "the file"
-                     : report.against_plan ? "its plan"
-                                           : "the topology",
-                     record.ok() ? "ok" : "FAILED", format_table(std::move(rows)), advice);
+  return fmt::format(
+      "{} on {}, against {}: {}\n{}{}",
+      report.rank ? fmt::format("rank {}", *report.rank) : "this process", record.host,
+      (report.against == Reference::plan ? "its " : "the ") + name_of(report.against),
+      record.ok() ? "ok" : "FAILED", format_table(std::move(rows)), advice);
 }
 
 std::string summary_text(const Summary& summary, const Audit& audit) {

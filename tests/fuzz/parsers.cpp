@@ -120,7 +120,7 @@ void quantity(const std::string& text) {
   require(is_size ? parse_size(text) > 0 : parse_duration(text).count() >= 0);
 }
 
-void expected_file(const std::string& text) { parse_expectations(text, "input"); }
+void expected_file(const std::string& text) { parse_expected_file(text, "input"); }
 void rank_plan(const std::string& text) { decode_rank(text); }
 void settings(const std::string& text) { SchedulerConfig::from_json(text); }
 

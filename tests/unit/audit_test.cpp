@@ -34,18 +34,19 @@ TEST(NumaMaps, CountsHugePagesAndLeavesFilesOut) {
 }
 
 /// A process with a GPU mask, which is no launcher's rank.
-Process masked(pid_t pid, pid_t parent, int threads, std::optional<int> open_gpu = std::nullopt) {
-  Process process{{}, std::nullopt, ThreadsAndPages{pid, parent}};
-  process.seen.environment["CUDA_VISIBLE_DEVICES"] = "0,1";
+Observation masked(pid_t pid, pid_t parent, int threads,
+                   std::optional<int> open_gpu = std::nullopt) {
+  Observation process{.inspected = Inspection{pid, parent}};
+  process.environment["CUDA_VISIBLE_DEVICES"] = "0,1";
   process.inspected->threads.resize(threads);
   process.inspected->computes = open_gpu.has_value();
   if (open_gpu) process.inspected->gpu_files = {*open_gpu};
   return process;
 }
 
-std::vector<pid_t> main_pids(std::vector<Process> processes) {
+std::vector<pid_t> main_pids(std::vector<Observation> processes) {
   std::vector<pid_t> pids;
-  for (const Process& one : rank_main_processes(std::move(processes)))
+  for (const Observation& one : rank_main_processes(std::move(processes)))
     pids.push_back(one.inspected->pid);
   return pids;
 }

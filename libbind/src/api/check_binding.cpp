@@ -1,11 +1,11 @@
 #include <net/if.h>
 
-#include <map>
-#include <set>
+#include <algorithm>
 
 #include "api/select_gpu.hpp"
 #include "base/environment.hpp"
-#include "base/text.hpp"
+#include "base/lists.hpp"
+#include "check/compare.hpp"
 #include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/membership.hpp"
@@ -42,29 +42,23 @@ void identify_gpu(ResourceBinding& binding, const Environment& environment) {
   }
 }
 
-/// Each device's ports. One that is named without a port has an empty one.
-template <typename Entries>
-std::map<std::string, std::set<std::string>> ports_by_device(const Entries& entries) {
-  std::map<std::string, std::set<std::string>> devices;
-  for (const std::string_view entry : entries) {
-    const auto colon = std::min(entry.find(':'), entry.size());
-    devices[std::string(trim(entry.substr(0, colon)))].emplace(trim(entry.substr(colon)));
-  }
-  return devices;
+/// rrun's node ids may be any int, such as sysfs's -1. These are their places among `all`.
+NodeSet places_among(const std::vector<int>& all, const std::vector<int>& ids) {
+  NodeSet places;
+  for (const int id : ids)
+    places.insert(static_cast<int>(std::ranges::find(all, id) - all.begin()));
+  return places;
 }
 
-bool same_devices(const std::string& actual, const std::vector<std::string>& expected) {
-  auto wanted = ports_by_device(expected);
-  for (auto [name, ports] : ports_by_device(split(actual, ','))) {
-    if (ports.erase("") > 0) ports.emplace(":1");
-    const auto match = wanted.extract(name);
-    const bool for_wire_up =
-        actual.find(':') != std::string::npos && if_nametoindex(name.c_str()) != 0;
-    if (match ? !match.mapped().contains("") && match.mapped() != ports : !for_wire_up) {
-      return false;
-    }
+/// Adds a list of devices, and this host's interfaces among them. Only beside a port does one count
+/// as there for wire-up.
+void observe_devices(Observation& seen, const std::string& list) {
+  seen.environment.emplace(ucx_variable, list);
+  if (list.find(':') == std::string::npos) return;
+  for (const auto entry : split(list, ',')) {
+    const std::string name(trim(entry.substr(0, entry.find(':'))));
+    if (if_nametoindex(name.c_str()) != 0) seen.topology.nics.push_back({name, NicKind::ethernet});
   }
-  return wanted.empty();
 }
 
 }  // namespace
@@ -92,13 +86,19 @@ ExpectedBinding get_expected_binding(int gpu_id) {
 }
 
 BindingValidation validate_binding(const ResourceBinding& actual, const ExpectedBinding& expected) {
-  const auto as_set = [](const std::vector<int>& ids) { return std::set(ids.begin(), ids.end()); };
-  const CpuSet cpus = CpuSet::parse(expected.cpu_affinity);
-  const auto& nodes = expected.memory_binding;
-  const auto& devices = expected.network_devices;
-  return {cpus.empty() || cpus == CpuSet::parse(actual.cpu_affinity),
-          nodes.empty() || as_set(nodes) == as_set(actual.numa_nodes),
-          devices.empty() || same_devices(actual.ucx_net_devices, devices), join(devices)};
+  std::vector<int> nodes = expected.memory_binding;
+  for (const int id : actual.numa_nodes) append_unique(nodes, id);
+  const Expectation wanted =
+      expect_sets(CpuSet::parse(expected.cpu_affinity),
+                  places_among(nodes, expected.memory_binding), expected.network_devices);
+
+  Observation seen{.policy =
+                       NumaPolicy{NumaPolicy::Mode::other, places_among(nodes, actual.numa_nodes)}};
+  if (!wanted.cpu.caveat) seen.cpus = CpuSet::parse(actual.cpu_affinity);
+  if (!wanted.network.caveat) observe_devices(seen, actual.ucx_net_devices);
+  const Report report = compare(wanted, seen);
+  const auto ok = [](const Check& check) { return check.status != Status::fail; };
+  return {ok(report.cpu), ok(report.memory), ok(report.network), join(expected.network_devices)};
 }
 
 }  // namespace rankbind

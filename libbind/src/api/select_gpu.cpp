@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "discover/discover.hpp"
 #include "os/kernel.hpp"
-#include "plan/cpu_layout.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/bind_history.hpp"
 #include "process/launcher_pool.hpp"
@@ -86,15 +85,23 @@ std::optional<std::string> first_mask_entry(const Topology& topology,
 }
 
 RankPlan everything_near(const Topology& topology, const Gpu& gpu, const Environment& environment) {
-  RankPlan near;
-  near.gpus = {{gpu.id, gpu.pci, gpu.uuid}};
-  near.cpus = usable_near(topology, gpu, environment);
-  near.cores = CpuLayout(topology).cores_of(near.cpus).size();
-  near.numa_nodes = home_nodes(topology, near.cpus.empty() ? gpu.locality.cpus : near.cpus) &
-                    topology.allowed_nodes;
-  const Nics nics = nearest_nics(topology, candidate_nics(topology, {}).nics, gpu.locality).nics;
-  near.nics = names_of(nics);
-  if (!nics.empty()) near.env.emplace(ucx_variable, ucx_devices(topology, nics));
+  const CpuSet usable = usable_near(topology, gpu, environment);
+  // If the process may use none of the near CPUs, the memory and NICs are still the GPU's.
+  Topology node = topology;
+  node.allowed_cpus = usable.empty() ? gpu.locality.cpus : usable;
+  // The environment is left out: the mask may hide this GPU, and stays as it is.
+  const RankPlan share =
+      plan(node, {.ranks = 1, .gpus = {std::to_string(gpu.id)}, .cores = CoreMode::shared})
+          .ranks.at(0);
+
+  // Where a launch would make do with farther CPUs or memory, this call binds none.
+  RankPlan near{.gpus = share.gpus,
+                .cpus = share.cpus & usable,
+                .cores = usable.empty() ? 0 : share.cores,
+                .numa_nodes = share.numa_nodes & home_nodes(node, share.cpus),
+                .nics = share.nics};
+  if (const auto devices = lookup(share.env, ucx_variable))
+    near.env.emplace(ucx_variable, *devices);
   return near;
 }
 

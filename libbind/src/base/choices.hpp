@@ -8,7 +8,8 @@ namespace rankbind {
 
 template <typename Choice>
 std::string name_of(Choice choice) {
-  return choices(choice).at(static_cast<std::size_t>(choice));
+  static const Words names = choices(Choice{});
+  return names.at(static_cast<std::size_t>(choice));
 }
 
 /// The place of `word` among `names`. Throws InputError if it is not there.

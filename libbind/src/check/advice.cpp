@@ -3,40 +3,121 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
+namespace {
 
-std::string relaunch_command(const RankGpus& gpus, const std::optional<Membership>& member) {
-  if (!member || member->started_by(LauncherKind::rankbind)) {
-    return gpus.empty() ? "rankbind PROGRAM"
-                        : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", gpus[0].gpu->id);
+constexpr const char* launch_last = "put rankbind last, directly before the program";
+constexpr const char* unbound = "nothing bound the process";
+
+Advice advise_on_far_cpus(const CpuSet& near, const Observation& seen, const RankGpus& gpus) {
+  const CpuSet& allowed = seen.topology.allowed_cpus;
+  if (!near.intersects(allowed)) {
+    return {fmt::format("the cpuset ({}) holds no CPU near {}", allowed.str(), describe(gpus)),
+            seen.member && seen.member->started_by(LauncherKind::slurm)
+                ? "sbatch --gres-flags=enforce-binding ..."
+                : fmt::format("ask for CPUs {0}: docker run --cpuset-cpus={0}, or sbatch "
+                              "--gres-flags=enforce-binding",
+                              near.str())};
   }
-  return std::string(member->launcher.wrapper_form);
+  const auto far = "it is bound to CPUs that are not near " + describe(gpus);
+  return {seen.cpus.includes(allowed) ? unbound : blame_launcher(seen).value_or(far),
+          relaunch_command(seen, gpus)};
 }
 
-std::string blame_launcher(const Membership& member, const Environment& environment) {
-  const auto choices = split(member.launcher.pins_unless, '|');
-  const auto is_set = [&](std::string_view name) { return environment.contains(name); };
+Advice advise_on_saved_cpus(const CpuSet& saved, const Observation& seen) {
+  const CpuSet& allowed = seen.topology.allowed_cpus;
+  if (!allowed.includes(saved)) {
+    return {fmt::format("it may use only CPUs {}, so the file is for another node or cpuset",
+                        allowed.str()),
+            "make the file again, where the job runs"};
+  }
+  const auto fix = fmt::format("taskset -c {} PROGRAM", saved.str());
+  if (seen.cpus.includes(allowed)) return {unbound, fix};
+  if (saved.includes(seen.cpus)) {
+    return blame_openmp(seen.environment)
+        .value_or(Advice{"it is bound to only a part of the file's CPUs", fix});
+  }
+  return {blame_launcher(seen).value_or("it is bound to other CPUs than the file's"), fix};
+}
+
+}  // namespace
+
+Advice advise_on_mask(const Expectation& expected, const std::string& changed_variable) {
+  if (expected.against == Reference::plan) {
+    return {"a script changed the GPU mask after rankbind set it",
+            fmt::format("do not set {}; choose GPUs with 'rankbind --gpus'", changed_variable)};
+  }
+  std::string fix = "export";
+  for (const auto& [name, value] : expected.gpu.value.masks) {
+    if (value) fix += fmt::format(" {}={}", name, shell_quote(*value));
+  }
+  return {"its GPU mask is not the plan's", fix};
+}
+
+Advice advise_on_cpus(const Expectation& expected, const Observation& seen, const RankGpus& gpus) {
+  const CpuSet& wanted = expected.cpu.value;
+  if (expected.against == Reference::topology) return advise_on_far_cpus(wanted, seen, gpus);
+  if (expected.against == Reference::file) return advise_on_saved_cpus(wanted, seen);
+  const Advice moved{
+      "taskset, numactl, another launcher or a changed cpuset moved the process after rankbind "
+      "bound it",
+      launch_last};
+  return wanted.includes(seen.cpus) ? blame_openmp(seen.environment).value_or(moved) : moved;
+}
+
+Advice advise_on_memory(const Expectation& expected, const Observation& seen,
+                        const RankGpus& gpus) {
+  const NodeSet& nodes = expected.memory.value.nodes;
+  if (expected.against == Reference::plan) {
+    return {"numactl or the program changed the memory policy after rankbind set it", launch_last};
+  }
+  if (expected.against == Reference::file) {
+    return {"its memory comes from other NUMA nodes than the file's",
+            fmt::format("numactl --{}={} PROGRAM", nodes.size() > 1 ? "membind" : "preferred",
+                        nodes.str())};
+  }
+  return {seen.policy->mode == NumaPolicy::Mode::local
+              ? "it has no memory policy, and runs on CPUs of other nodes"
+              : "its memory policy names a far node",
+          relaunch_command(seen, gpus)};
+}
+
+std::string relaunch_command(const Observation& seen, const RankGpus& gpus) {
+  if (seen.member && !seen.member->started_by(LauncherKind::rankbind)) {
+    return std::string(seen.member->launcher.wrapper_form);
+  }
+  return gpus.empty() ? "rankbind PROGRAM"
+                      : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", gpus[0].gpu->id);
+}
+
+std::optional<std::string> blame_launcher(const Observation& seen) {
+  if (!seen.member) return std::nullopt;
+  const auto choices = split(seen.member->launcher.pins_unless, '|');
+  const auto is_set = [&](std::string_view name) { return seen.environment.contains(name); };
   if (!choices.empty() && std::ranges::none_of(choices, is_set)) {
     return "mpirun's default pinning, to a core or a socket, takes no account of GPUs";
   }
-  return fmt::format("{} or a wrapper script chose the rank's CPUs", member.launcher.name);
+  return fmt::format("{} or a wrapper script chose the rank's CPUs", seen.member->launcher.name);
 }
 
-Check memory_forbidden(std::string expected) {
-  return {Status::unavailable, std::move(expected), "",
-          "the system forbids memory policies, as Docker's default seccomp profile does",
-          "run the container with --cap-add SYS_NICE"};
-}
-
-std::optional<Check> blame_openmp(Check check, const Environment& environment) {
+std::optional<Advice> blame_openmp(const Environment& environment) {
   const auto bind = lower_case(value_of(environment, "OMP_PROC_BIND"));
   if (bind == "false" || (bind.empty() && !environment.contains("OMP_PLACES"))) return std::nullopt;
-  check.cause = "OMP_PROC_BIND or OMP_PLACES made OpenMP pin the main thread, and all it starts";
-  check.fix = "unset OMP_PROC_BIND OMP_PLACES";
-  return check;
+  return Advice{"OMP_PROC_BIND or OMP_PLACES made OpenMP pin the main thread, and all it starts",
+                "unset OMP_PROC_BIND OMP_PLACES"};
+}
+
+std::optional<Advice> unknown_locality(const Topology& topology, const RankGpus& gpus) {
+  if (home_nodes(topology, topology.cpus).size() < 2) return std::nullopt;
+  for (const Device& device : gpus) {
+    if (!device.gpu->locality.cpus.includes(topology.cpus)) continue;
+    return Advice{fmt::format("the firmware reports no locality for GPU {}", device.gpu->id),
+                  fmt::format("as root: echo NODE >/sys/bus/pci/devices/{}/numa_node; or mend a "
+                              "file from lstopo, for RANKBIND_TOPOLOGY",
+                              device.gpu->pci.str())};
+  }
+  return std::nullopt;
 }
 
 }  // namespace rankbind

@@ -1,25 +1,25 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "check/report.hpp"
-#include "model/launchers.hpp"
+#include "check/expectation.hpp"
 #include "plan/gpu_choice.hpp"
 
-// The causes and fixes that several checks give.
+// The likely cause of a failed check, and its fix. `gpus` are those that the process uses.
 namespace rankbind {
 
+Advice advise_on_mask(const Expectation& expected, const std::string& changed_variable);
+Advice advise_on_cpus(const Expectation& expected, const Observation& seen, const RankGpus& gpus);
+Advice advise_on_memory(const Expectation& expected, const Observation& seen, const RankGpus& gpus);
+
 /// A command that would start the process with the right binding.
-std::string relaunch_command(const RankGpus& gpus, const std::optional<Membership>& member);
+std::string relaunch_command(const Observation& seen, const RankGpus& gpus);
 
-/// The likely reason why a launcher's rank has the CPUs that it has.
-std::string blame_launcher(const Membership& member, const Environment& environment);
+/// The likely reason why a launcher's rank has the CPUs that it has. Nothing for another process.
+std::optional<std::string> blame_launcher(const Observation& seen);
 
-/// The verdict on memory where the system forbids a policy.
-Check memory_forbidden(std::string expected);
+/// Nothing unless OpenMP is set to pin the main thread.
+std::optional<Advice> blame_openmp(const Environment& environment);
 
-/// The likely cause and fix, if OpenMP is set to pin the main thread.
-std::optional<Check> blame_openmp(Check check, const Environment& environment);
+/// Nothing unless the firmware does not say where one of the GPUs is, and it would matter.
+std::optional<Advice> unknown_locality(const Topology& topology, const RankGpus& gpus);
 
 }  // namespace rankbind

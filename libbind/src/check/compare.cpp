@@ -1,99 +1,106 @@
+#include "check/compare.hpp"
 
-#include <set>
+#include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
-#include "base/lists.hpp"
-#include "base/text.hpp"
 #include "check/advice.hpp"
-#include "check/compare.hpp"
-#include "plan/gpu_mask.hpp"
-#include "plan/rank_environment.hpp"
+#include "plan/shares.hpp"
 
 namespace rankbind {
 namespace {
 
-constexpr const char* launch_last = "put rankbind last, directly before the program";
-
-Check not_asked_for() { return {Status::skipped, "", "", "--bind-to leaves it out", ""}; }
-
-std::set<std::string_view> as_set(std::string_view list) {
-  const auto entries = split(list, ',');
-  return {entries.begin(), entries.end()};
+bool matches(const IdSet& wanted, const IdSet& actual, Match match) {
+  return match == Match::within ? wanted.includes(actual) : wanted == actual;
 }
 
-Check check_gpu(const RankPlan& plan, const Environment& environment) {
-  if (plan.gpus.empty()) return {Status::unavailable, "", "", "the job has no GPU", ""};
-  std::vector<std::string> names;
-  for (const auto& gpu : plan.gpus) names.push_back(gpu_label(gpu.id, gpu.pci));
+std::string setting(const std::string& name, const std::optional<std::string>& value) {
+  return value ? name + "=" + *value : name + " unset";
+}
 
-  for (const auto& name : mask_variables()) {
-    const auto planned = lookup(plan.env, name);
-    const auto actual = lookup(environment, name);
-    if (planned == actual || (!planned && !contains(plan.unset, name))) continue;
-    const auto setting = [&](const std::optional<std::string>& value) {
-      return value ? fmt::format("{}={}", name, *value) : name + " unset";
-    };
-    return {Status::fail, setting(planned), setting(actual),
-            "a script changed the GPU mask after rankbind set it",
-            fmt::format("do not set {}; choose GPUs with 'rankbind --gpus'", name)};
+/// `used` is the verdict on what the process's mask and open files say of the expected GPUs.
+Check compare_gpu(const Expectation& expected, const Observation& seen, const Check& used) {
+  const auto& [wanted, caveat] = expected.gpu;
+  const bool use_fails = used.status == Status::fail;
+  if (wanted.masks.empty()) return wanted.ids.empty() && !use_fails ? caveat.value_or(used) : used;
+
+  const auto changed = std::ranges::find_if(wanted.masks, [&](const auto& mask) {
+    return lookup(seen.environment, mask.first) != mask.second;
+  });
+  // A program that no rankbind started has no RANKBIND_DEVICE, and we cannot see its choice.
+  const auto device = number_in(seen.environment, "RANKBIND_DEVICE");
+  if (changed == wanted.masks.end() && device && wanted.device && device != wanted.device) {
+    return {Status::fail,
+            fmt::format("RANKBIND_DEVICE={}", *wanted.device),
+            fmt::format("RANKBIND_DEVICE={}", *device),
+            {"it selects another of the mask's GPUs than the plan's",
+             "launch it with the plan's options"}};
   }
-  return {Status::pass, join(names, ", "), join(names, ", "), "", ""};
+  // A program can ignore even an exact mask, which its open files then show. Where the mask may be
+  // spelled freely, its text counts only if it shows more GPUs than the rank's, or none that we
+  // know.
+  const bool use_decides = expected.match == Match::exact
+                               ? use_fails && !open_gpus(seen).empty()
+                               : !wanted.ids.empty() && used.status != Status::skipped;
+  if (use_decides) return used;
+  if (changed == wanted.masks.end()) return {Status::pass, wanted.listed, wanted.listed};
+  const auto& [name, value] = *changed;
+  return {Status::fail, setting(name, value), setting(name, lookup(seen.environment, name)),
+          advise_on_mask(expected, name)};
 }
 
-Check check_cpu(const RankPlan& plan, const Observation& seen) {
-  if (!plan.bind_to.cpu) return not_asked_for();
-  if (seen.cpus == plan.cpus) return {Status::pass, plan.cpus.str(), seen.cpus.str(), "", ""};
-  const Check failure{Status::fail, plan.cpus.str(), seen.cpus.str(),
-                      "taskset, numactl, another launcher or a changed cpuset moved the process "
-                      "after rankbind bound it",
-                      launch_last};
-  return plan.cpus.includes(seen.cpus) ? blame_openmp(failure, seen.environment).value_or(failure)
-                                       : failure;
+Check compare_cpu(const Expectation& expected, const Observation& seen, const RankGpus& gpus) {
+  const auto& [wanted, caveat] = expected.cpu;
+  if (caveat && wanted.empty()) return *caveat;
+  if (matches(wanted, seen.cpus, expected.match))
+    return caveat.value_or(Check{Status::pass, wanted, seen.cpus});
+  return {Status::fail, wanted, seen.cpus, advise_on_cpus(expected, seen, gpus)};
 }
 
-Check check_memory(const RankPlan& plan, const Observation& seen) {
-  if (!plan.bind_to.memory) return not_asked_for();
-  if (plan.numa_nodes.empty()) {
-    return {Status::unavailable, "", "", "the job may use no node of ordinary memory", ""};
+Check compare_memory(const Expectation& expected, const Observation& seen, const RankGpus& gpus) {
+  const auto& [wanted, caveat] = expected.memory;
+  if (caveat && wanted.nodes.empty()) return *caveat;
+  const bool exact = expected.match == Match::exact;
+  const Value shown = exact ? Value(wanted) : Value(wanted.nodes);
+  if (!seen.policy || (exact && !seen.can_set_policy)) {
+    return {Status::unavailable,
+            shown,
+            "",
+            {"the system forbids memory policies, as Docker's default seccomp profile does",
+             "run the container with --cap-add SYS_NICE"}};
   }
-  const auto expected = policy_of(plan);
-  if (!seen.policy || !seen.can_set_policy) return memory_forbidden(expected.str());
-  if (seen.policy == expected) return {Status::pass, expected.str(), expected.str(), "", ""};
-  if (plan.memory == MemoryPolicy::preferred && plan.numa_nodes.size() > 1 &&
+  const NumaPolicy actual = exact ? *seen.policy : memory_source(seen);
+  if (exact ? actual == wanted : matches(wanted.nodes, actual.nodes, expected.match)) {
+    return caveat.value_or(Check{Status::pass, shown, actual});
+  }
+  if (wanted.mode == NumaPolicy::Mode::preferred && wanted.nodes.size() > 1 &&
       !seen.can_prefer_several) {
-    return {Status::unavailable, expected.str(), seen.policy->str(),
-            "Linux before 5.15 cannot prefer several nodes",
-            "use --memory strict or interleave, or start a rank for each NUMA node"};
+    return {Status::unavailable,
+            shown,
+            actual,
+            {"Linux before 5.15 cannot prefer several nodes",
+             "use --memory strict or interleave, or start a rank for each NUMA node"}};
   }
-  return {Status::fail, expected.str(), seen.policy->str(),
-          "numactl or the program changed the memory policy after rankbind set it", launch_last};
-}
-
-Check check_network(const RankPlan& plan, const Environment& environment) {
-  if (!plan.bind_to.network) return not_asked_for();
-  if (plan.nics.empty()) {
-    return {Status::unavailable, "", "", "the node has no RDMA or Slingshot NIC that is up", ""};
-  }
-  const auto planned = lookup(plan.env, ucx_variable);
-  const auto actual = value_of(environment, ucx_variable);
-  if (!planned) {
-    return {Status::skipped, join(plan.nics), actual, "UCX_NET_DEVICES was already set", ""};
-  }
-  if (as_set(*planned) == as_set(actual)) return {Status::pass, *planned, actual, "", ""};
-  return {Status::fail, *planned, actual, "a script changed UCX_NET_DEVICES after rankbind set it",
-          "do not set it; choose NICs with 'rankbind --nics'"};
+  return {Status::fail, shown, actual, advise_on_memory(expected, seen, gpus)};
 }
 
 }  // namespace
 
-Report validate(const RankPlan& plan, const Observation& seen) {
-  return {plan.rank,
-          true,
-          check_gpu(plan, seen.environment),
-          check_cpu(plan, seen),
-          check_memory(plan, seen),
-          check_network(plan, seen.environment)};
+NumaPolicy memory_source(const Observation& seen) {
+  NumaPolicy policy = seen.policy.value();
+  // Without a policy, a page comes from the node of the CPU that first touches it.
+  if (policy.mode == NumaPolicy::Mode::local)
+    policy.nodes = choose_memory(seen.topology, seen.cpus).nodes;
+  return policy;
+}
+
+Report compare(const Expectation& expected, const Observation& seen) {
+  const GpuUse use = find_gpu_use(seen, expected.gpu.value.ids);
+  return {seen.member ? std::optional(seen.member->rank) : std::nullopt,
+          expected.against,
+          compare_gpu(expected, seen, use.check),
+          compare_cpu(expected, seen, use.gpus),
+          compare_memory(expected, seen, use.gpus),
+          compare_network(expected, seen, use.gpus)};
 }
 
 }  // namespace rankbind

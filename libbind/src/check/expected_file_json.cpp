@@ -1,5 +1,4 @@
 #include "base/json.hpp"
-#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "check/expected_file.hpp"
 
@@ -24,37 +23,35 @@ NodeSet read_nodes(const Json& entry, const char* key) {
   return nodes;
 }
 
-Expectation::NamedGpu read_gpu(const Json& entry) {
+PlannedGpu read_gpu(const Json& entry) {
   const auto address = entry.value("pci_bus_id", "");
   const auto pci = PciAddress::parse(address);
   if (!pci && !address.empty()) reject("{} is not a PCI address", quote(address));
-  return {read_id(entry.at("id"), "id"), pci};
+  return {read_id(entry.at("id"), "id"), pci.value_or(PciAddress{})};
 }
 
-Expectation read_planned_rank(const Json& entry) {
-  Expectation rank;
+RankPlan read_planned_rank(const Json& entry) {
+  RankPlan rank;
   rank.local_rank = read_id(entry.at("local_rank"), "local_rank");
-  for (const auto& [name, value] : entry.value("env", Environment())) {
-    if (contains(mask_variables(), name)) rank.masks[name] = value;
-  }
+  rank.env = entry.value("env", Environment());
   if (entry.contains("device")) rank.device = read_id(entry["device"], "device");
   for (const Json& gpu : entry.at("gpus")) rank.gpus.push_back(read_gpu(gpu));
   rank.cpus = CpuSet::parse(entry.at("cpus").get<std::string>());
-  rank.nodes = read_nodes(entry, "numa_nodes");
+  rank.numa_nodes = read_nodes(entry, "numa_nodes");
   rank.nics = entry.at("nics").get<Words>();
   return rank;
 }
 
-Expectation read_rrun_gpu(const Json& entry) {
-  Expectation gpu;
+RankPlan read_rrun_gpu(const Json& entry) {
+  RankPlan gpu;
   gpu.gpus = {read_gpu(entry)};
   gpu.cpus = CpuSet::parse(entry.at("cpu_affinity").at("cpulist").get<std::string>());
-  gpu.nodes = read_nodes(entry, "memory_binding");
+  gpu.numa_nodes = read_nodes(entry, "memory_binding");
   gpu.nics = entry.at("network_devices").get<Words>();
   return gpu;
 }
 
-Expectations read_entries(const Json& document) {
+ExpectedFile read_entries(const Json& document) {
   const bool is_plan = document.contains("ranks");
   if (!is_plan && !document.contains("gpus")) {
     reject("it has neither a plan's 'ranks' nor the 'gpus' of rrun's topology_discovery");
@@ -68,23 +65,23 @@ Expectations read_entries(const Json& document) {
   }
   const char* key = is_plan ? "ranks" : "gpus";
   if (!document[key].is_array() || document[key].empty()) reject("{} lists nothing", quote(key));
-  Expectations entries;
+  std::vector<RankPlan> entries;
   IdSet numbers;
   for (const Json& item : document[key]) {
     const auto& entry =
         entries.emplace_back(is_plan ? read_planned_rank(item) : read_rrun_gpu(item));
-    const int number = is_plan ? *entry.local_rank : entry.gpus[0].id;
+    const int number = is_plan ? entry.local_rank : entry.gpus[0].id;
     if (numbers.contains(number)) {
       reject("it has {} {} twice", is_plan ? "local rank" : "GPU", number);
     }
     numbers.insert(number);
   }
-  return entries;
+  return {is_plan, std::move(entries)};
 }
 
 }  // namespace
 
-Expectations parse_expectations(std::string_view text, std::string_view what) {
+ExpectedFile parse_expected_file(std::string_view text, std::string_view what) {
   return read_json(text, what, read_entries);
 }
 

@@ -11,10 +11,10 @@
 namespace rankbind {
 namespace {
 
-std::string labels(const RankGpus& gpus) {
-  std::vector<std::string> names;
-  for (const Device& device : gpus) names.push_back(gpu_label(device.gpu->id, device.gpu->pci));
-  return join(names, ", ");
+Value labels(const RankGpus& gpus) {
+  std::vector<PlannedGpu> list;
+  for (const Device& device : gpus) list.push_back({device.gpu->id, device.gpu->pci});
+  return list;
 }
 
 RankGpus among(RankGpus devices, const IdSet& ids) {
@@ -35,14 +35,16 @@ RankGpus whole_gpus(const Topology& topology, const IdSet& ids) {
 }
 
 Check broken_mask(const VisibleGpus& visible) {
-  return {Status::fail, "a mask that names this node's GPUs", visible.masks, visible.fault,
-          "see 'rankbind topo' for the GPUs"};
+  return {Status::fail,
+          "a mask that names this node's GPUs",
+          visible.masks,
+          {visible.fault, "see 'rankbind topo' for the GPUs"}};
 }
 
 GpuUse settled(const VisibleGpus& visible, const RankGpus& gpus) {
   const auto status = visible.doubt.empty() ? Status::pass : Status::unavailable;
   const auto place = std::ranges::find(visible.devices, gpus[0]) - visible.devices.begin();
-  return {{status, labels(gpus), labels(gpus), visible.doubt, ""},
+  return {{status, labels(gpus), labels(gpus), {visible.doubt}},
           gpus,
           static_cast<int>(place),
           visible.doubt.empty()};
@@ -50,26 +52,33 @@ GpuUse settled(const VisibleGpus& visible, const RankGpus& gpus) {
 
 GpuUse assumed(const VisibleGpus& visible, const RankGpus& gpus) {
   GpuUse use = settled(visible, gpus);
-  use.check = {Status::skipped, ids_of(gpus).str(), describe(visible.devices),
-               "it sees several GPUs, and is taken to use GPU " + labels(gpus), ""};
+  use.check = {Status::skipped,
+               ids_of(gpus),
+               describe(visible.devices),
+               {"it sees several GPUs, and is taken to use GPU " + text_of(labels(gpus))}};
   use.certain = false;
   return use;
 }
 
-GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const GpuClues& clues) {
-  const RankGpus named = whole_gpus(topology, clues.named);
-  const auto fix = fmt::format("rankbind -g {} PROGRAM", clues.named.str());
-  if (!clues.open.empty() && !clues.open.intersects(clues.named)) {
-    return {{Status::fail, labels(named), labels(whole_gpus(topology, clues.open)),
-             "the program opened another GPU than the one that it was meant to use", fix},
+GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const IdSet& ids,
+                    const IdSet& open) {
+  const RankGpus named = whole_gpus(topology, ids);
+  const auto fix = fmt::format("rankbind -g {} PROGRAM", ids.str());
+  if (!open.empty() && !open.intersects(ids)) {
+    return {{Status::fail,
+             labels(named),
+             labels(whole_gpus(topology, open)),
+             {"the program opened another GPU than the one that it was meant to use", fix}},
             named};
   }
-  const RankGpus shown = among(visible.devices, clues.named);
-  if (clues.open == clues.named) return settled({}, shown.empty() ? named : shown);
-  if (ids_of(shown) != clues.named) {
+  const RankGpus shown = among(visible.devices, ids);
+  if (open == ids) return settled({}, shown.empty() ? named : shown);
+  if (ids_of(shown) != ids) {
     const auto hider = visible.masks.empty() ? "the container or device cgroup" : visible.masks;
-    return {{Status::fail, labels(named), labels(visible.devices),
-             fmt::format("{} hides {}", hider, describe(named)), fix},
+    return {{Status::fail,
+             labels(named),
+             labels(visible.devices),
+             {fmt::format("{} hides {}", hider, describe(named)), fix}},
             named};
   }
   return shown == visible.devices ? settled(visible, shown) : assumed(visible, shown);
@@ -77,32 +86,41 @@ GpuUse use_of_named(const Topology& topology, const VisibleGpus& visible, const 
 
 }  // namespace
 
-std::string gpu_label(int id, const PciAddress& pci) {
-  return fmt::format("{} ({})", id, pci.str());
+IdSet open_gpus(const Observation& seen) {
+  if (!seen.inspected) return {};
+  const auto& files = seen.inspected->gpu_files;
+  IdSet ids;
+  for (const Gpu& gpu : seen.topology.gpus) {
+    if (files.contains(gpu.pci) || (gpu.minor && files.contains(*gpu.minor))) ids.insert(gpu.id);
+  }
+  // A process that has every GPU open has probably only listed them, so its mask says more.
+  return ids.size() > 1 && ids.size() == length(seen.topology.gpus) ? IdSet() : ids;
 }
 
-GpuUse find_gpu_use(const Topology& topology, const Observation& seen,
-                    const std::optional<Membership>& member, const GpuClues& clues) {
+GpuUse find_gpu_use(const Observation& seen, const IdSet& named) {
+  const Topology& topology = seen.topology;
+  const auto& member = seen.member;
+  const IdSet open = open_gpus(seen);
   VisibleGpus visible = visible_gpus(topology, seen.environment);
-  if (!clues.named.empty()) {
-    GpuUse use = use_of_named(topology, visible, clues);
-    if (!visible.fault.empty() && clues.open.empty()) use.check = broken_mask(visible);
+  if (!named.empty()) {
+    GpuUse use = use_of_named(topology, visible, named, open);
+    if (!visible.fault.empty() && open.empty()) use.check = broken_mask(visible);
     return use;
   }
   RankGpus& devices = visible.devices;
-  if (!clues.open.empty()) {
+  if (!open.empty()) {
     // Open files outweigh the mask: a device cgroup renumbers it, and a program may set its own.
-    const RankGpus both = among(devices, clues.open);
-    visible = {both.empty() ? whole_gpus(topology, clues.open) : both};
+    const RankGpus both = among(devices, open);
+    visible = {both.empty() ? whole_gpus(topology, open) : both};
   }
   if (!visible.fault.empty()) return {broken_mask(visible), devices};
   if (devices.empty()) {
     const char* cause = visible.masks.empty() ? "the job has no GPU" : "the mask hides every GPU";
-    return {{Status::unavailable, "", visible.masks, cause, ""}, {}};
+    return {{Status::unavailable, "", visible.masks, {cause}}};
   }
   if (devices.size() == 1) return settled(visible, devices);
   const int stated = number_in(seen.environment, "RANKBIND_DEVICE").value_or(-1);
-  if (clues.open.empty() && stated >= 0 && stated < length(devices)) {
+  if (open.empty() && stated >= 0 && stated < length(devices)) {
     return assumed(visible, {devices[stated]});
   }
   // Ranks that all see the same GPUs choose by local rank. A rank's own list starts with its GPU.

@@ -10,11 +10,11 @@
 namespace rankbind {
 namespace {
 
-std::vector<std::string> masks_of(const Process& process) {
+std::vector<std::string> masks_of(const Observation& process) {
   std::vector<std::string> masks;
   for (const VendorTraits& vendor : vendors()) {
     for (const auto& name : vendor.mask.all_masks()) {
-      const auto mask = value_of(process.seen.environment, name);
+      const auto mask = value_of(process.environment, name);
       if (!mask.empty() && mask != "-1" && mask != "NoDevFiles") masks.push_back(mask);
     }
   }
@@ -22,22 +22,22 @@ std::vector<std::string> masks_of(const Process& process) {
 }
 
 /// The launcher's process and the rank, or zeros for a process that is no rank.
-std::pair<pid_t, int> launcher_and_rank(const Process& process) {
+std::pair<pid_t, int> launcher_and_rank(const Observation& process) {
   const auto& member = process.member;
   if (!member) return {};
   return {member->launcher_process ? member->launcher_process->pid : -1, member->rank};
 }
 
 /// Whether `parent` is a script or launcher that only waits for `child`.
-bool only_waits_for(const Process& parent, const Process& child) {
-  const ThreadsAndPages& above = *parent.inspected;
+bool only_waits_for(const Observation& parent, const Observation& child) {
+  const Inspection& above = *parent.inspected;
   if (child.inspected->parent != above.pid || !above.gpu_files.empty()) return false;
   // A parent with its child's name is a program that forked a worker. A parent whose child left the
   // planned CPUs is kept too, so that the two are checked together against the plan.
   const bool forked = above.name == child.inspected->name && !above.name.ends_with("sh") &&
                       masks_of(parent) == masks_of(child);
-  const bool strayed = parent.seen.environment.contains(plan_variable) &&
-                       !parent.seen.cpus.includes(child.seen.cpus);
+  const bool strayed =
+      parent.environment.contains(plan_variable) && !parent.cpus.includes(child.cpus);
   const bool idle_script =
       above.threads.size() == 1 && !above.threads[0].busy && !forked && !strayed;
   const bool launcher = child.member && launcher_and_rank(parent) != launcher_and_rank(child);
@@ -55,58 +55,57 @@ bool descends(const Parents& parents, pid_t pid, pid_t ancestor) {
   return false;
 }
 
-bool same_rank(const Process& one, const Process& other, const Parents& parents) {
+bool same_rank(const Observation& one, const Observation& other, const Parents& parents) {
   if (launcher_and_rank(one) != launcher_and_rank(other) || masks_of(one) != masks_of(other))
     return false;
   // Every job of a queue is rank 0.
-  if (lookup(one.seen.environment, "RANKBIND_JOB") !=
-      lookup(other.seen.environment, "RANKBIND_JOB")) {
+  if (lookup(one.environment, "RANKBIND_JOB") != lookup(other.environment, "RANKBIND_JOB")) {
     return false;
   }
-  const ThreadsAndPages& first = *one.inspected;
-  const ThreadsAndPages& second = *other.inspected;
+  const Inspection& first = *one.inspected;
+  const Inspection& second = *other.inspected;
   if (first.computes && second.computes && first.gpu_files != second.gpu_files) return false;
   return one.member || descends(parents, first.pid, second.pid) ||
          descends(parents, second.pid, first.pid);
 }
 
-auto likelihood_of_being_main(const Process& process) {
-  const ThreadsAndPages& inspected = *process.inspected;
+auto likelihood_of_being_main(const Observation& process) {
+  const Inspection& inspected = *process.inspected;
   return std::tuple(!inspected.gpu_files.empty(), inspected.threads.size(), -inspected.pid);
 }
 
 }  // namespace
 
-bool is_of_interest(const Process& process) {
-  const ThreadsAndPages& inspected = *process.inspected;
+bool is_of_interest(const Observation& process) {
+  const Inspection& inspected = *process.inspected;
   return process.member || inspected.computes || !masks_of(process).empty() ||
          !inspected.obstacle.empty();
 }
 
-std::vector<Process> rank_main_processes(std::vector<Process> processes) {
-  std::vector<Process*> workers;
+std::vector<Observation> rank_main_processes(std::vector<Observation> processes) {
+  std::vector<Observation*> workers;
   Parents parents;
-  for (Process& process : processes) {
+  for (Observation& process : processes) {
     parents[process.inspected->pid] = process.inspected->parent;
-    const auto started = [&](const Process& child) { return only_waits_for(process, child); };
+    const auto started = [&](const Observation& child) { return only_waits_for(process, child); };
     if (std::ranges::none_of(processes, started)) workers.push_back(&process);
   }
   std::ranges::sort(workers, std::greater{},
-                    [](const Process* one) { return likelihood_of_being_main(*one); });
+                    [](const Observation* one) { return likelihood_of_being_main(*one); });
 
-  std::vector<Process> kept;
-  for (Process* worker : workers) {
+  std::vector<Observation> kept;
+  for (Observation* worker : workers) {
     const auto main_process = std::ranges::find_if(
-        kept, [&](const Process& other) { return same_rank(other, *worker, parents); });
+        kept, [&](const Observation& other) { return same_rank(other, *worker, parents); });
     if (main_process == kept.end()) {
       kept.push_back(std::move(*worker));
     } else {
-      main_process->seen.cpus |= worker->seen.cpus;
+      main_process->cpus |= worker->cpus;
       std::ranges::copy_if(worker->inspected->threads,
                            std::back_inserter(main_process->inspected->helpers), &Thread::busy);
     }
   }
-  std::ranges::sort(kept, {}, [](const Process& one) { return one.inspected->pid; });
+  std::ranges::sort(kept, {}, [](const Observation& one) { return one.inspected->pid; });
   return kept;
 }
 

@@ -4,14 +4,14 @@
 
 #include "model/observation.hpp"
 
-// Which of a node's processes to audit. Pure.
+// Which of a node's processes to audit.
 namespace rankbind {
 
 /// Whether it is a rank of some launcher, or has a GPU open or masked.
-bool is_of_interest(const Process& process);
+bool is_of_interest(const Observation& process);
 
 /// A rank's variables reach its wrapper scripts and its children too, and a mask its launcher.
 /// This keeps the process that does each rank's work, with the others' CPUs and busy threads.
-std::vector<Process> rank_main_processes(std::vector<Process> processes);
+std::vector<Observation> rank_main_processes(std::vector<Observation> processes);
 
 }  // namespace rankbind

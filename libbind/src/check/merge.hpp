@@ -6,7 +6,7 @@
 
 #include "check/record.hpp"
 
-// Gathers the lines that the ranks of a job printed. Pure.
+// Gathers the lines that the ranks of a job printed.
 namespace rankbind {
 
 /// Many processes' records, and the faults that are no one process's.

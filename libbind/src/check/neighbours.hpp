@@ -14,7 +14,7 @@ using Neighbours = std::vector<Record*>;
 std::map<std::string_view, Neighbours> by_host(std::vector<Record>& records);
 
 /// Finds the faults that lie between the processes of one host, and adds each to the record of
-/// every process that has a part in it. Pure.
+/// every process that has a part in it.
 void compare_neighbours(const Neighbours& neighbours);
 
 }  // namespace rankbind

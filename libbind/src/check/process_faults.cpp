@@ -15,22 +15,20 @@
 namespace rankbind {
 namespace {
 
-using MaybeFinding = std::optional<Finding>;
-
-int local_size(const Process& process) {
-  return process.member ? process.member->local_size.value_or(1) : 1;
+int local_size(const Observation& seen) {
+  return seen.member ? seen.member->local_size.value_or(1) : 1;
 }
 
-MaybeFinding squeezed_onto_one_core(const CheckedProcess& checked) {
-  const auto& [seen, member, inspected] = checked.process;
-  const Topology& topology = checked.topology;
+std::optional<Finding> squeezed_onto_one_core(const CheckedProcess& checked) {
+  const Observation& seen = checked.seen;
+  const auto& inspected = seen.inspected;
+  const Topology& topology = seen.topology;
   const CpuLayout layout(topology);
   const CpuSet near = usable_near_cpus(checked);
   const int cores = layout.cores_of(near).size();
   // On a node that is full of ranks, one core is all there is to have.
   if ((checked.plan && checked.plan->cpus == seen.cpus) || layout.cores_of(seen.cpus).size() != 1 ||
-      cores < 2 ||
-      layout.cores_of(topology.allowed_cpus).size() < 2 * local_size(checked.process)) {
+      cores < 2 || layout.cores_of(topology.allowed_cpus).size() < 2 * local_size(checked.seen)) {
     return std::nullopt;
   }
   const auto gpus_on_those_cores = std::ranges::count_if(topology.gpus, [&](const Gpu& gpu) {
@@ -40,15 +38,15 @@ MaybeFinding squeezed_onto_one_core(const CheckedProcess& checked) {
   const auto busy = inspected ? std::ranges::count_if(inspected->threads, &Thread::busy) : 0;
   const bool due_more = cores >= 2 * gpus_on_those_cores;
   const bool many_threads = due_more && threads > seen.cpus.size();
-  // A probe has one thread, but the program that the launcher pins in its place will have more.
-  const bool suspect = many_threads || (due_more && member);
+  // A probe has one thread, but the real program will be pinned alike and will have more.
+  const bool suspect = many_threads || (due_more && seen.member);
   // One core for each rank is how MPI programs without a GPU are meant to run.
   const bool harmful = busy > seen.cpus.size() || (many_threads && !checked.gpus.empty());
   if (!harmful && !suspect) return std::nullopt;
 
-  Check advice{.cause = member ? blame_launcher(*member, seen.environment) : "it was pinned there",
-               .fix = relaunch_command(checked.gpus, member)};
-  advice = blame_openmp(advice, seen.environment).value_or(advice);
+  const Advice advice = blame_openmp(seen.environment)
+                            .value_or(Advice{blame_launcher(seen).value_or("it was pinned there"),
+                                             relaunch_command(seen, checked.gpus)});
   return Finding{harmful ? Severity::failure : Severity::warning, "one-core",
                  fmt::format("{} squeezed onto one core of {}: {}",
                              threads > 1 ? count_of(threads, "thread") + " are" : "it is", cores,
@@ -57,11 +55,12 @@ MaybeFinding squeezed_onto_one_core(const CheckedProcess& checked) {
 }
 
 // A thread inherits its creator's CPUs, so this spreads to every thread that is started later.
-MaybeFinding main_thread_pinned(const CheckedProcess& checked) {
-  const auto& [seen, member, inspected] = checked.process;
-  const CpuLayout layout(checked.topology);
+std::optional<Finding> main_thread_pinned(const CheckedProcess& checked) {
+  const Observation& seen = checked.seen;
+  const auto& inspected = seen.inspected;
+  const CpuLayout layout(checked.seen.topology);
   if (layout.cores_of(seen.cpus).size() < 2) return std::nullopt;
-  const auto openmp = blame_openmp({}, seen.environment);
+  const auto openmp = blame_openmp(seen.environment);
   if (!inspected) {
     if (!openmp) return std::nullopt;
     return Finding{Severity::warning, "main-thread",
@@ -69,27 +68,28 @@ MaybeFinding main_thread_pinned(const CheckedProcess& checked) {
                    openmp->fix};
   }
   if (layout.cores_of(inspected->threads.at(0).cpus).size() > 1) return std::nullopt;
-  const Check advice = openmp.value_or(
-      Check{.cause = "taskset or the program pinned the main thread to one core, and all it starts",
-            .fix = fmt::format("taskset -acp {} {}", seen.cpus.str(), inspected->pid)});
+  const Advice advice = openmp.value_or(
+      Advice{"taskset or the program pinned the main thread to one core, and all it starts",
+             fmt::format("taskset -acp {} {}", seen.cpus.str(), inspected->pid)});
   return Finding{Severity::warning, "main-thread", advice.cause, advice.fix};
 }
 
-MaybeFinding isolated_by_slurm(const CheckedProcess& checked) {
-  const auto& [seen, member, inspected] = checked.process;
-  if (!slurm::is_task(seen.environment) || local_size(checked.process) < 2) return std::nullopt;
-  int reachable = length(usable_gpus(checked.topology));
-  if (!checked.open_gpus.empty()) {
-    // From outside, the cgroup shows only in that the mask's indices open other GPUs than ours do.
-    const auto masked = visible_gpus(checked.topology, seen.environment).devices;
-    const auto is_open = [&](const Device& one) { return checked.open_gpus.contains(one.gpu->id); };
-    if (std::ranges::none_of(masked, is_open)) reachable = checked.open_gpus.size();
+std::optional<Finding> isolated_by_slurm(const CheckedProcess& checked) {
+  const Observation& seen = checked.seen;
+  if (!slurm::is_task(seen.environment) || local_size(checked.seen) < 2) return std::nullopt;
+  int reachable = length(usable_gpus(checked.seen.topology));
+  if (const IdSet open = open_gpus(seen); !open.empty()) {
+    // We cannot see another process's device cgroup. But a cgroup renumbers the GPUs, so there is
+    // one if the process has other GPUs open than its mask would select for us.
+    const auto masked = visible_gpus(checked.seen.topology, seen.environment).devices;
+    const auto is_open = [&](const Device& one) { return open.contains(one.gpu->id); };
+    if (std::ranges::none_of(masked, is_open)) reachable = open.size();
   }
   const auto on_node = number_in(seen.environment, "SLURM_GPUS_ON_NODE");
   const bool step_has_more =
       std::max(slurm::step_gpus(seen.environment).size(), on_node.value_or(0)) > reachable ||
       number_in(seen.environment, "SLURM_GPUS_PER_TASK") == reachable;
-  if (reachable == 0 || reachable == length(checked.topology.gpus) || !step_has_more) {
+  if (reachable == 0 || reachable == length(checked.seen.topology.gpus) || !step_has_more) {
     return std::nullopt;
   }
   return Finding{
@@ -98,8 +98,8 @@ MaybeFinding isolated_by_slurm(const CheckedProcess& checked) {
       "srun --gpu-bind=none ... rankbind PROGRAM; or --gres-flags=allow-task-sharing"};
 }
 
-MaybeFinding nearest_port_down(const CheckedProcess& checked) {
-  const Topology& topology = checked.topology;
+std::optional<Finding> nearest_port_down(const CheckedProcess& checked) {
+  const Topology& topology = checked.seen.topology;
   const Nics candidates = candidate_nics(topology, {}).nics;
   for (const Device& device : checked.gpus) {
     const Locality& place = device.gpu->locality;
@@ -117,12 +117,12 @@ MaybeFinding nearest_port_down(const CheckedProcess& checked) {
   return std::nullopt;
 }
 
-MaybeFinding nccl_has_one_nic(const CheckedProcess& checked) {
-  const auto setting = value_of(checked.process.seen.environment, "NCCL_IB_HCA");
-  const Nics nics = candidate_nics(checked.topology, {}).nics;
+std::optional<Finding> nccl_has_one_nic(const CheckedProcess& checked) {
+  const auto setting = value_of(checked.seen.environment, "NCCL_IB_HCA");
+  const Nics nics = candidate_nics(checked.seen.topology, {}).nics;
   const auto start = setting.starts_with('=') ? 1 : 0;
   const auto name = setting.substr(start, setting.find(':') - start);
-  if (local_size(checked.process) < 2 || nics.size() < 2 || split(setting, ',').size() != 1 ||
+  if (local_size(checked.seen) < 2 || nics.size() < 2 || split(setting, ',').size() != 1 ||
       !contains(names_of(nics), name)) {
     return std::nullopt;
   }
@@ -132,35 +132,34 @@ MaybeFinding nccl_has_one_nic(const CheckedProcess& checked) {
 }
 
 // Against the topology, the CPU check says this itself.
-MaybeFinding planned_without_locality(const CheckedProcess& checked) {
-  const auto unknown = unknown_locality(checked.topology, checked.gpus);
+std::optional<Finding> planned_without_locality(const CheckedProcess& checked) {
+  const auto unknown = unknown_locality(checked.seen.topology, checked.gpus);
   if (!unknown || !checked.plan) return std::nullopt;
   return Finding{Severity::warning, "no-locality", unknown->cause, unknown->fix};
 }
 
-void explain_stray_threads(Check& cpu, const CheckedProcess& checked) {
-  const ThreadsAndPages& inspected = *checked.process.inspected;
+void explain_stray_threads(Check& cpu, const CpuSet& expected, const Observation& seen) {
+  const Inspection& inspected = *seen.inspected;
   if (cpu.status != Status::fail) return;
-  const CpuSet expected = CpuSet::parse(cpu.expected);
-  const CpuSet reachable = expected & checked.topology.allowed_cpus;
+  const CpuSet reachable = expected & seen.topology.allowed_cpus;
   const auto strays = std::ranges::count_if(
       inspected.threads, [&](const Thread& thread) { return !expected.includes(thread.cpus); });
   if (strays > 0 && strays < length(inspected.threads)) {
-    cpu.cause = fmt::format(
+    cpu.advice.cause = fmt::format(
         "{} of its {} threads may run elsewhere; binding a running process moves only one thread",
         strays, inspected.threads.size());
   }
   if (!reachable.empty()) {
-    cpu.fix += fmt::format("; or now: taskset -acp {} {}", reachable.str(), inspected.pid);
+    cpu.advice.fix += fmt::format("; or now: taskset -acp {} {}", reachable.str(), inspected.pid);
   }
 }
 
-void check_pages(Check& memory, const CheckedProcess& checked, const NodeSet& expected) {
+void check_pages(Check& memory, const NodeSet& expected, const Observation& seen) {
   // A few pages are always left from before the binding.
   constexpr std::uint64_t least_to_matter = 4 << 20;
-  const ThreadsAndPages& inspected = *checked.process.inspected;
+  const Inspection& inspected = *seen.inspected;
   // Only ordinary memory counts: a page is in GPU memory or HBM because the program put it there.
-  const NodeSet ordinary = home_nodes(checked.topology, checked.topology.cpus);
+  const NodeSet ordinary = home_nodes(seen.topology, seen.topology.cpus);
   std::uint64_t all = 0;
   std::uint64_t far = 0;
   NodeSet far_nodes;
@@ -173,16 +172,17 @@ void check_pages(Check& memory, const CheckedProcess& checked, const NodeSet& ex
   }
   if (memory.status != Status::pass || far < least_to_matter || far < all / 4) return;
   memory.status = Status::fail;
-  memory.actual +=
-      fmt::format(", but {} of {} MiB on node {}", far >> 20, all >> 20, far_nodes.str());
-  memory.cause = "its pages were touched before it was bound, or the near node is full";
-  memory.fix = fmt::format("migratepages {} {} {}", inspected.pid, far_nodes.str(), expected.str());
+  memory.actual = fmt::format("{}, but {} of {} MiB on node {}", text_of(memory.actual), far >> 20,
+                              all >> 20, far_nodes.str());
+  memory.advice.cause = "its pages were touched before it was bound, or the near node is full";
+  memory.advice.fix =
+      fmt::format("migratepages {} {} {}", inspected.pid, far_nodes.str(), expected.str());
 }
 
 }  // namespace
 
 CpuSet usable_near_cpus(const CheckedProcess& checked) {
-  const CpuSet& allowed = checked.topology.allowed_cpus;
+  const CpuSet& allowed = checked.seen.topology.allowed_cpus;
   return checked.gpus.empty() ? allowed : near_cpus(checked.gpus) & allowed;
 }
 
@@ -200,10 +200,9 @@ std::vector<Finding> find_process_faults(const CheckedProcess& checked) {
   return findings;
 }
 
-void check_threads_and_pages(Report& report, const CheckedProcess& checked,
-                             const NodeSet& expected_nodes) {
-  explain_stray_threads(report.cpu, checked);
-  check_pages(report.memory, checked, expected_nodes);
+void check_threads_and_pages(Report& report, const Expectation& expected, const Observation& seen) {
+  explain_stray_threads(report.cpu, expected.cpu.value, seen);
+  check_pages(report.memory, expected.memory.value.nodes, seen);
 }
 
 }  // namespace rankbind

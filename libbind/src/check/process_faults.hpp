@@ -2,20 +2,16 @@
 
 #include "check/compare.hpp"
 #include "check/record.hpp"
-#include "model/observation.hpp"
 
-// The faults of one process that lie beyond its four checks. Pure.
+// The faults of one process that lie beyond its four checks.
 namespace rankbind {
 
 struct CheckedProcess {
-  /// The node, as the process may use it.
-  const Topology& topology;
-  const Process& process;
+  const Observation& seen;
+  /// The GPUs that it uses.
   const RankGpus& gpus;
   /// The plan that rankbind gave it, if any.
   const std::optional<RankPlan>& plan;
-  /// The GPUs that it works with, by its open files.
-  const IdSet& open_gpus;
 };
 
 /// The allowed CPUs near its GPUs; without a GPU, all of them.
@@ -23,8 +19,7 @@ CpuSet usable_near_cpus(const CheckedProcess& checked);
 
 std::vector<Finding> find_process_faults(const CheckedProcess& checked);
 
-/// Adds what only the outside shows: threads that were left behind, and where the pages are.
-void check_threads_and_pages(Report& report, const CheckedProcess& checked,
-                             const NodeSet& expected_nodes);
+/// Adds what only an inspection shows: threads that were left behind, and where the pages are.
+void check_threads_and_pages(Report& report, const Expectation& expected, const Observation& seen);
 
 }  // namespace rankbind

@@ -1,13 +1,6 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "check/report.hpp"
-#include "rankbind/id_set.hpp"
 
 namespace rankbind {
 
@@ -16,7 +9,7 @@ enum class Severity {
   failure,
 };
 
-std::string_view name_of(Severity severity);
+inline Words choices(Severity /*tag*/) { return {"warning", "fail"}; }
 
 /// A fault that the verdict on one resource does not express. Its text names no rank, so that
 /// equal findings of many ranks can be shown as one.
@@ -36,8 +29,8 @@ struct ResourceUse {
   int local_size = 0;
   /// Whether rankbind placed it, and it is still there.
   bool planned = false;
-  /// The CPUs and cores that it takes for its own. Empty if it roams over whole NUMA nodes or
-  /// caches, where the scheduler keeps ranks apart. Cores count in the machine's order.
+  /// The CPUs and cores that it takes for its own. Empty if it has whole NUMA nodes or caches, in
+  /// which the kernel's scheduler keeps ranks apart. Cores count in the machine's order.
   CpuSet cpus;
   IdSet cores;
   /// The cores that it could have been given.
@@ -54,20 +47,15 @@ struct ResourceUse {
 /// All that the audit says of one process. It is one line of `check --json`.
 struct Record {
   Report report;
-  /// Whether the report compares it with a file.
-  bool against_file = false;
   std::string host;
   /// The ranks of its whole job.
   std::optional<int> size;
   /// Only for a process that was inspected from outside.
   std::optional<int> pid;
   std::string name;
-  std::optional<Check> cuda;
   std::vector<Finding> findings;
   ResourceUse uses;
 
-  /// The report's checks, and CUDA's if there is one.
-  [[nodiscard]] std::vector<std::pair<std::string_view, const Check*>> checks() const;
   [[nodiscard]] bool ok() const;
   /// Whether there is anything that --strict does not let pass.
   [[nodiscard]] bool degraded() const;

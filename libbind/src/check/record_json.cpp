@@ -1,11 +1,20 @@
 #include <limits>
 
 #include "base/json.hpp"
-#include "base/text.hpp"
+#include "base/lists.hpp"
 #include "check/record.hpp"
 
 namespace rankbind {
 namespace {
+
+Json check_object(const Check& check) {
+  Json entry{{"status", name_of(check.status)},
+             {"expected", text_of(check.expected)},
+             {"actual", text_of(check.actual)}};
+  if (!check.advice.cause.empty()) entry["cause"] = check.advice.cause;
+  if (!check.advice.fix.empty()) entry["fix"] = check.advice.fix;
+  return entry;
+}
 
 Json uses_object(const ResourceUse& uses) {
   Json entry{{"launcher", uses.launcher}, {"local_size", uses.local_size}};
@@ -40,29 +49,28 @@ std::optional<int> read_count(const Json& object, const char* key) {
   return found->get<int>();
 }
 
-template <typename Value>
-Value read_status(const Json& entry, std::initializer_list<Value> values) {
+template <typename Choice>
+Choice read_status(const Json& entry) {
   const auto word = lower_case(entry.at("status").get_ref<const std::string&>());
-  for (const Value value : values) {
-    if (word == name_of(value)) return value;
-  }
-  reject("{} is not a status", quote(word));
+  if (!contains(choices(Choice{}), word)) reject("{} is not a status", quote(word));
+  return parse_choice<Choice>(word);
 }
 
 Check read_check(const Json& entry) {
-  return {read_status(entry, {Status::pass, Status::fail, Status::unavailable, Status::skipped}),
-          entry.value("expected", ""), entry.value("actual", ""), entry.value("cause", ""),
-          entry.value("fix", "")};
+  return {read_status<Status>(entry),
+          entry.value("expected", ""),
+          entry.value("actual", ""),
+          {entry.value("cause", ""), entry.value("fix", "")}};
 }
 
-ResourceUse read_uses(const Json& entry, const Check& cpu) {
+ResourceUse read_uses(const Json& entry, const Json& cpu_check) {
   ResourceUse uses;
   uses.launcher = read_count(entry, "launcher").value_or(0);
   uses.local_size = read_count(entry, "local_size").value_or(0);
   uses.planned = entry.value("planned", false);
   uses.cores = IdSet::parse(entry.value("cores", ""));
   // The list may be long, so the line has it only once.
-  if (!uses.cores.empty()) uses.cpus = CpuSet::parse(cpu.actual);
+  if (!uses.cores.empty()) uses.cpus = CpuSet::parse(cpu_check.value("actual", ""));
   uses.near_cores = IdSet::parse(entry.value("room", ""));
   uses.gpus = entry.value("gpus", uses.gpus);
   uses.gpus_available = read_count(entry, "of").value_or(0);
@@ -78,20 +86,24 @@ Record read_record(const Json& line) {
   Record record;
   const Json& checks = line.at("checks");
   const auto against = line.value("against", "");
-  record.report = {read_count(line, "rank"),        against == "plan",
-                   read_check(checks.at("gpu")),    read_check(checks.at("cpu")),
-                   read_check(checks.at("memory")), read_check(checks.at("network"))};
-  record.against_file = against == "file";
-  if (checks.contains("cuda")) record.cuda = read_check(checks["cuda"]);
+  record.report = {read_count(line, "rank"),
+                   against == "plan"   ? Reference::plan
+                   : against == "file" ? Reference::file
+                                       : Reference::topology,
+                   read_check(checks.at("gpu")),
+                   read_check(checks.at("cpu")),
+                   read_check(checks.at("memory")),
+                   read_check(checks.at("network"))};
+  if (checks.contains("cuda")) record.report.cuda = read_check(checks["cuda"]);
   record.host = line.value("host", "");
   record.size = read_count(line, "size");
   record.pid = read_count(line, "pid");
   record.name = line.value("name", "");
   for (const Json& entry : line.value("findings", Json::array())) {
-    record.findings.push_back({read_status(entry, {Severity::warning, Severity::failure}),
-                               entry.at("kind"), entry.value("cause", ""), entry.value("fix", "")});
+    record.findings.push_back({read_status<Severity>(entry), entry.at("kind"),
+                               entry.value("cause", ""), entry.value("fix", "")});
   }
-  if (line.contains("uses")) record.uses = read_uses(line["uses"], record.report.cpu);
+  if (line.contains("uses")) record.uses = read_uses(line["uses"], checks["cpu"]);
   if (!line.at("ok").get<bool>() && record.ok()) reject("it is not ok, yet nothing in it failed");
   return record;
 }
@@ -99,10 +111,15 @@ Record read_record(const Json& line) {
 }  // namespace
 
 std::string record_json(const Record& record, std::size_t limit) {
-  Json line = report_object(record.report, record.host);
-  line["ok"] = record.ok();
-  if (record.against_file) line["against"] = "file";
-  if (record.cuda) line["checks"]["cuda"] = check_object(*record.cuda);
+  const Report& report = record.report;
+  Json line{{"schema", json_schema},
+            {"ok", record.ok()},
+            {"rank", report.rank ? Json(*report.rank) : Json()},
+            {"host", record.host},
+            {"against", name_of(report.against)}};
+  for (const auto& [resource, check] : report.checks()) {
+    line["checks"][std::string(resource)] = check_object(*check);
+  }
   if (record.size) line["size"] = *record.size;
   if (record.pid) line.update({{"pid", *record.pid}, {"name", record.name}});
   line["uses"] = uses_object(record.uses);

@@ -2,35 +2,28 @@
 
 #include <algorithm>
 
-#include "base/json.hpp"
-
 namespace rankbind {
 
-std::string_view name_of(Status status) {
-  constexpr std::array names{"pass", "fail", "unavailable", "skipped"};
-  return names[static_cast<std::size_t>(status)];
-}
-
-bool Report::any(Status status) const {
-  return std::ranges::any_of(checks(), [&](auto entry) { return entry.second->status == status; });
-}
-
-Json check_object(const Check& check) {
-  Json entry{
-      {"status", name_of(check.status)}, {"expected", check.expected}, {"actual", check.actual}};
-  if (!check.cause.empty()) entry["cause"] = check.cause;
-  if (!check.fix.empty()) entry["fix"] = check.fix;
-  return entry;
-}
-
-Json report_object(const Report& report, std::string_view host) {
-  Json line{{"schema", json_schema}, {"ok", report.ok()}, {"rank", nullptr}, {"host", host}};
-  if (report.rank) line["rank"] = *report.rank;
-  line["against"] = report.against_plan ? "plan" : "topology";
-  for (const auto& [resource, check] : report.checks()) {
-    line["checks"][std::string(resource)] = check_object(*check);
+std::string text_of(const Value& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* set = std::get_if<IdSet>(&value)) return set->str();
+  if (const auto* policy = std::get_if<NumaPolicy>(&value)) return policy->str();
+  Words labels;
+  for (const PlannedGpu& gpu : std::get<std::vector<PlannedGpu>>(value)) {
+    labels.push_back(fmt::format("{} ({})", gpu.id, gpu.pci.str()));
   }
-  return line;
+  return join(labels, ", ");
+}
+
+std::vector<std::pair<std::string_view, const Check*>> Report::checks() const {
+  decltype(checks()) all{{"gpu", &gpu}, {"cpu", &cpu}, {"memory", &memory}, {"network", &network}};
+  if (cuda) all.emplace_back("cuda", &*cuda);
+  return all;
+}
+
+bool Report::ok() const {
+  return std::ranges::none_of(checks(),
+                              [](auto one) { return one.second->status == Status::fail; });
 }
 
 }  // namespace rankbind

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <array>
-#include <nlohmann/json_fwd.hpp>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
+#include <variant>
+
+#include "base/choices.hpp"
+#include "model/observation.hpp"
 
 namespace rankbind {
 
@@ -16,33 +14,42 @@ enum class Status {
   skipped,      ///< It was not asked for.
 };
 
-std::string_view name_of(Status status);
+/// What a process is checked against.
+enum class Reference { topology, plan, file };
+
+inline Words choices(Status /*tag*/) { return {"pass", "fail", "unavailable", "skipped"}; }
+inline Words choices(Reference /*tag*/) { return {"topology", "plan", "file"}; }
+
+/// Text is for a variable's value, and for what was read from another check's line.
+using Value = std::variant<std::string, IdSet, NumaPolicy, std::vector<PlannedGpu>>;
+
+std::string text_of(const Value& value);
+
+struct Advice {
+  std::string cause;
+  std::string fix;
+};
 
 /// The verdict on one resource.
 struct Check {
   Status status = Status::skipped;
-  std::string expected;
-  std::string actual;
-  /// The likely cause, for any status but `pass`.
-  std::string cause;
-  std::string fix;
+  Value expected;
+  Value actual;
+  /// For any status but `pass`.
+  Advice advice;
 };
 
 /// The verdict on one process.
 struct Report {
   std::optional<int> rank;
-  /// Whether it was checked against its own plan, rather than against the topology.
-  bool against_plan = false;
+  Reference against = Reference::topology;
   Check gpu, cpu, memory, network;
+  /// Only under --cuda.
+  std::optional<Check> cuda;
 
-  [[nodiscard]] std::array<std::pair<std::string_view, const Check*>, 4> checks() const {
-    return {{{"gpu", &gpu}, {"cpu", &cpu}, {"memory", &memory}, {"network", &network}}};
-  }
-  [[nodiscard]] bool any(Status status) const;
-  [[nodiscard]] bool ok() const { return !any(Status::fail); }
+  /// Each with the name of its resource.
+  [[nodiscard]] std::vector<std::pair<std::string_view, const Check*>> checks() const;
+  [[nodiscard]] bool ok() const;
 };
-
-nlohmann::ordered_json check_object(const Check& check);
-nlohmann::ordered_json report_object(const Report& report, std::string_view host);
 
 }  // namespace rankbind

@@ -4,7 +4,7 @@ namespace rankbind {
 
 std::string NumaPolicy::str() const {
   switch (mode) {
-    case Mode::local: return "no policy";
+    case Mode::local: return nodes.empty() ? "no policy" : "first touch on " + nodes.str();
     case Mode::preferred: return "preferred " + nodes.str();
     case Mode::strict: return "strict " + nodes.str();
     case Mode::interleave: return "interleave " + nodes.str();

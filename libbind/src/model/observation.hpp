@@ -19,24 +19,12 @@ struct NumaPolicy {
   Mode mode = Mode::local;
   NodeSet nodes;
 
-  /// "preferred 0-1", or "no policy".
+  /// "preferred 0-1", or "no policy". Where a local one has nodes, "first touch on 0".
   [[nodiscard]] std::string str() const;
   bool operator==(const NumaPolicy&) const = default;
 };
 
 NumaPolicy policy_of(const RankPlan& rank);
-
-/// A process's binding, as the kernel reports it.
-struct Observation {
-  CpuSet cpus;
-  /// Empty where the system forbids reading it.
-  std::optional<NumaPolicy> policy;
-  /// Whether the system lets a policy prefer several nodes. Linux does from 5.15.
-  bool can_prefer_several = true;
-  /// Whether the system lets a process set a policy at all.
-  bool can_set_policy = true;
-  Environment environment;
-};
 
 struct Thread {
   pid_t id = 0;
@@ -49,7 +37,7 @@ struct Thread {
 using GpuFile = std::variant<int, PciAddress>;
 
 /// What /proc tells of another process.
-struct ThreadsAndPages {
+struct Inspection {
   pid_t pid = 0;
   pid_t parent = 0;
   std::string name;
@@ -79,13 +67,22 @@ struct CudaAnswer {
   std::string obstacle;
 };
 
-/// A process to audit.
-struct Process {
-  /// For another process, `cpus` is the union of all its threads'.
-  Observation seen;
+/// A process's binding as the kernel reports it, and the circumstances.
+struct Observation {
+  /// For another process, the union of all its threads' CPUs.
+  CpuSet cpus;
+  /// Empty where the system forbids reading it.
+  std::optional<NumaPolicy> policy;
+  /// Whether the system lets a policy prefer several nodes. Linux does from 5.15.
+  bool can_prefer_several = true;
+  /// Whether the system lets a process set a policy at all.
+  bool can_set_policy = true;
+  Environment environment;
   std::optional<Membership> member;
   /// Absent if the process is this one.
-  std::optional<ThreadsAndPages> inspected;
+  std::optional<Inspection> inspected;
+  /// The node, as this process may use it.
+  Topology topology;
 };
 
 }  // namespace rankbind

@@ -5,7 +5,7 @@
 #include "model/launchers.hpp"
 #include "plan/planner.hpp"
 
-// A rank that is shown only its own GPUs cannot see which the other ranks have. Pure.
+// A rank that is shown only its own GPUs cannot see which the other ranks have.
 namespace rankbind {
 
 /// Whether the GPUs that a rank sees were picked for it, and are not what every rank sees.

@@ -38,7 +38,7 @@ std::optional<GpuFile> gpu_file(std::string_view path) {
       last_part(link_target(fmt::format("/sys/class/drm/{}/device", last_part(path)))));
 }
 
-void read_gpu_files(ThreadsAndPages& inspected) {
+void read_gpu_files(Inspection& inspected) {
   std::map<GpuFile, int> descriptors;
   int most = 0;
   for (const auto& number : list_directory(proc(inspected.pid, "fd"))) {
@@ -75,12 +75,11 @@ std::vector<std::string> read_interfaces(pid_t pid) {
 
 /// Enough to tell whether the process is of interest. Nothing for one that has ended, or is the
 /// kernel's own.
-std::optional<Process> read_identity(pid_t pid) {
+std::optional<Observation> read_identity(pid_t pid) {
   const auto status = process_status(pid);
   if (!status || !is_running(pid)) return std::nullopt;
-  Process process;
-  ThreadsAndPages& inspected =
-      process.inspected.emplace(ThreadsAndPages{pid, status->parent, status->name});
+  Observation process;
+  Inspection& inspected = process.inspected.emplace(Inspection{pid, status->parent, status->name});
   const auto block = read_kernel_file(proc(pid, "environ"));
   if (!block) {
     const int number = errno;
@@ -88,7 +87,7 @@ std::optional<Process> read_identity(pid_t pid) {
     inspected.obstacle = fmt::format("we may not read the process ({})", error_text(number));
     return process;
   }
-  const Environment& environment = process.seen.environment = parse_environment(*block);
+  const Environment& environment = process.environment = parse_environment(*block);
   read_gpu_files(inspected);
   try {
     if (find_membership(environment, {})) {
@@ -102,26 +101,26 @@ std::optional<Process> read_identity(pid_t pid) {
   return process;
 }
 
-void read_threads(Process& process) {
-  ThreadsAndPages& inspected = *process.inspected;
+void read_threads(Observation& process) {
+  Inspection& inspected = *process.inspected;
   for (const pid_t id : list_numbers(proc(inspected.pid, "task"))) {
     const CpuSet cpus = kernel::affinity(id);
     if (cpus.empty()) continue;  // It has just ended.
     auto& threads = inspected.threads;
     threads.insert(id == inspected.pid ? threads.begin() : threads.end(), {id, cpus});
-    process.seen.cpus |= cpus;
+    process.cpus |= cpus;
   }
 }
 
 // Samples each thread's state. CPU time would not do: threads that compete for a CPU each get
 // little of it.
-void find_busy_threads(std::vector<Process>& processes) {
+void find_busy_threads(std::vector<Observation>& processes) {
   constexpr int samples = 5;
   constexpr std::chrono::milliseconds interval(30);
   std::map<pid_t, int> times_runnable;
   for (int sample = 0; sample < samples && !processes.empty(); ++sample) {
     if (sample > 0) std::this_thread::sleep_for(interval);
-    for (Process& process : processes) {
+    for (Observation& process : processes) {
       for (Thread& thread : process.inspected->threads) {
         // /proc/TID/stat adds up all threads of the process, at a cost that grows with them.
         const auto path = proc(process.inspected->pid, fmt::format("task/{}/stat", thread.id));
@@ -133,9 +132,8 @@ void find_busy_threads(std::vector<Process>& processes) {
   }
 }
 
-void read_cpuset_and_memory(Process& process) {
-  ThreadsAndPages& inspected = *process.inspected;
-  Observation& seen = process.seen;
+void read_cpuset_and_memory(Observation& process) {
+  Inspection& inspected = *process.inspected;
   const std::string status = read_kernel_file(proc(inspected.pid, "status")).value_or("");
   inspected.allowed_nodes =
       NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
@@ -143,27 +141,27 @@ void read_cpuset_and_memory(Process& process) {
   inspected.interfaces = read_interfaces(inspected.pid);
   if (const auto text = read_kernel_file(proc(inspected.pid, "numa_maps"))) {
     NumaMaps maps = parse_numa_maps(*text);
-    seen.policy = maps.policy;
+    process.policy = maps.policy;
     inspected.bytes_on_node = std::move(maps.bytes_on_node);
   }
-  if (seen.policy == NumaPolicy{}) {
+  if (process.policy == NumaPolicy{}) {
     // We cannot call set_mempolicy for another process. If it has a seccomp filter and still has
     // the
     // default policy, assume that the filter refused the call, as Docker's does.
-    seen.can_set_policy = find_field(status, "Seccomp", ':') != "2";
-    seen.can_prefer_several =
+    process.can_set_policy = find_field(status, "Seccomp", ':') != "2";
+    process.can_prefer_several =
         kernel::supports({NumaPolicy::Mode::preferred, kernel::allowed_nodes()});
   }
 }
 
-void watch_threads(std::vector<Process>& processes) {
-  for (Process& process : processes) read_threads(process);
+void watch_threads(std::vector<Observation>& processes) {
+  for (Observation& process : processes) read_threads(process);
   find_busy_threads(processes);
 }
 
 }  // namespace
 
-std::vector<Process> inspect(const std::vector<pid_t>& pids) {
+std::vector<Observation> inspect(const std::vector<pid_t>& pids) {
   std::vector<pid_t> leaders;
   for (const pid_t pid : pids) {
     const auto status = read_kernel_file(proc(pid, "status"));
@@ -172,14 +170,14 @@ std::vector<Process> inspect(const std::vector<pid_t>& pids) {
     append_unique(leaders,
                   parse_integer(find_field(*status, "Tgid", ':').value_or("")).value_or(pid));
   }
-  std::vector<Process> processes;
+  std::vector<Observation> processes;
   for (const pid_t pid : leaders) {
     auto process = read_identity(pid);
     if (!process) reject("process {} has ended, or is a thread of the kernel", pid);
     processes.push_back(std::move(*process));
   }
   watch_threads(processes);
-  for (Process& process : processes) {
+  for (Observation& process : processes) {
     read_cpuset_and_memory(process);
     if (!is_running(process.inspected->pid)) {
       process.inspected->obstacle = "it ended while we read it";
@@ -197,7 +195,7 @@ NodeProcesses inspect_all() {
     if (!process) continue;
     // The shells that started this check may export a GPU mask without using a GPU themselves.
     if (contains(ours, pid) && process->inspected->gpu_files.empty()) continue;
-    if (!process->inspected->obstacle.empty() && process->seen.environment.empty()) {
+    if (!process->inspected->obstacle.empty() && process->environment.empty()) {
       found.unreadable.push_back(pid);
     } else if (is_of_interest(*process)) {
       found.processes.push_back(std::move(*process));
@@ -205,9 +203,9 @@ NodeProcesses inspect_all() {
   }
   watch_threads(found.processes);
   found.processes = rank_main_processes(std::move(found.processes));
-  for (Process& process : found.processes) read_cpuset_and_memory(process);
+  for (Observation& process : found.processes) read_cpuset_and_memory(process);
   std::erase_if(found.processes,
-                [](const Process& one) { return !is_running(one.inspected->pid); });
+                [](const Observation& one) { return !is_running(one.inspected->pid); });
   return found;
 }
 

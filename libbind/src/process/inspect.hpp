@@ -8,11 +8,11 @@
 namespace rankbind {
 
 /// Throws InputError if one of them does not exist.
-std::vector<Process> inspect(const std::vector<pid_t>& pids);
+std::vector<Observation> inspect(const std::vector<pid_t>& pids);
 
 struct NodeProcesses {
   /// One for each rank of a launcher, and each other process that has a GPU open or masked.
-  std::vector<Process> processes;
+  std::vector<Observation> processes;
   /// The processes of which we may not even tell that.
   std::vector<pid_t> unreadable;
 };
