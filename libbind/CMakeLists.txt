@@ -1,16 +1,16 @@
 # The pure layers. They ask the system nothing.
 add_layer(libbind_base src/base
-  SOURCES environment.cpp id_set.cpp json.cpp number_list.cpp text.cpp)
+  SOURCES environment.cpp id_set.cpp json.cpp text.cpp)
 add_layer(libbind_model src/model USES libbind_base
-  SOURCES launchers.cpp observation.cpp pci_address.cpp queries.cpp slurm.cpp vendors.cpp)
+  SOURCES launchers.cpp observation.cpp queries.cpp slurm.cpp vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
   SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
     nic_choice.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
     planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
 add_layer(libbind_check src/check USES libbind_plan
-  SOURCES advice.cpp compare.cpp compare_network.cpp cuda.cpp examine.cpp expectation.cpp
-    expected_file.cpp expected_file_json.cpp gpu_use.cpp main_processes.cpp merge.cpp
-    neighbours.cpp process_faults.cpp record.cpp record_json.cpp report.cpp)
+  SOURCES advice.cpp compare.cpp compare_network.cpp examine.cpp expectation.cpp expected_file.cpp
+    gpu_use.cpp main_processes.cpp merge.cpp neighbours.cpp process_faults.cpp record.cpp
+    report.cpp)
 
 # The layers that talk to the system.
 add_layer(libbind_os src/os USES libbind_model
@@ -20,10 +20,9 @@ add_layer(libbind_discover src/discover USES libbind_os
     drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp nvml.cpp
     saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
-  SOURCES apply.cpp bind_history.cpp bind_process.cpp inspect.cpp launcher_pool.cpp membership.cpp
-    numa_maps.cpp own_share.cpp)
+  SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
-  SOURCES gpu_lock.cpp gpu_pool.cpp sensors.cpp slots.cpp)
+  SOURCES gpu_lock.cpp gpu_pool.cpp slots.cpp)
 add_layer(libbind_api src/api USES libbind_lease libbind_process
   SOURCES bind.cpp c_api.cpp check_binding.cpp inventory.cpp monitor.cpp select_gpu.cpp)
 add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process

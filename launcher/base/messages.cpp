@@ -19,7 +19,7 @@ std::string message_line(std::string_view text) { return "rankbind: " + printabl
 
 void say(std::string_view text) { write_all(STDERR_FILENO, message_line(text)); }
 
-void warn(const std::vector<std::string>& warnings) {
+void warn(const Words& warnings) {
   for (const auto& warning : warnings) say("warning: " + warning);
 }
 

@@ -35,7 +35,7 @@ Machine Placement::discover() const {
   const auto is_uuid = [](const auto& name) { return lower_case(name).starts_with("gpu-"); };
   Environment environment = request.environment;
   if (no_cache) environment["RANKBIND_NO_CACHE"] = "1";
-  return rankbind::discover(Discovery{topology_file, std::move(environment),
+  return rankbind::discover(Discovery{std::move(environment), topology_file,
                                       needs_sensors || std::ranges::any_of(request.gpus, is_uuid)});
 }
 

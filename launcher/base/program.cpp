@@ -7,7 +7,6 @@
 #include "base/environment.hpp"
 #include "base/format.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "os/files.hpp"
 
 namespace rankbind {

@@ -8,7 +8,6 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/number_list.hpp"
 #include "base/text.hpp"
 #include "check/neighbours.hpp"
 #include "model/queries.hpp"

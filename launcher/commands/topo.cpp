@@ -1,4 +1,3 @@
-
 #include "base/format.hpp"
 #include "base/json.hpp"
 #include "base/lists.hpp"
@@ -7,7 +6,6 @@
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "model/vendors.hpp"
-#include "plan/shares.hpp"
 #include "render/picture_output.hpp"
 #include "render/table.hpp"
 

@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#include "base/environment.hpp"
-#include "base/errors.hpp"
 #include "base/messages.hpp"
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "handover/escape.hpp"
 #include "handover/launcher_commands.hpp"

@@ -54,7 +54,7 @@ std::string outside_quotes(char quote, const std::string& word) {
 }
 
 /// Whether a shell would do no more than split the script at blanks and run the result.
-bool is_plain(const std::vector<std::string>& words) {
+bool is_plain(const Words& words) {
   // These are programs too, but not quite the same as the shell's own.
   constexpr std::array builtins{"echo",    "printf", "pwd",  "kill",  "time",  "cd",
                                 "command", "read",   "wait", "umask", "ulimit"};
@@ -122,13 +122,12 @@ void JobCommand::fill(Child& child, std::string_view gpus, std::int64_t number) 
   }
 
   const auto parts = split(pasted, ' ');
-  std::vector<std::string> words(parts.begin(), parts.end());
+  Words words(parts.begin(), parts.end());
   const auto program = is_plain(words) && pasted.find_first_of("\t\n") == std::string::npos
                            ? search_path(words[0], child.environment)
                            : std::nullopt;
   child.path = program.value_or("/bin/sh");
-  child.arguments =
-      program ? std::move(words) : std::vector<std::string>{"sh", "-c", "--", std::move(script)};
+  child.arguments = program ? std::move(words) : Words{"sh", "-c", "--", std::move(script)};
 }
 
 }  // namespace rankbind

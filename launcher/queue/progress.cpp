@@ -58,8 +58,8 @@ void Progress::draw(const std::vector<Running>& running) {
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < 2 || size.ws_row < 3) {
     size = {24, 80};
   }
-  std::vector<std::string> lines{fmt::format(
-      "{}{}; {}", counts(), total_ ? fmt::format(", of {}", *total_) : "", time_left(running))};
+  Words lines{fmt::format("{}{}; {}", counts(), total_ ? fmt::format(", of {}", *total_) : "",
+                          time_left(running))};
   for (int device = 0; device < placer_.devices(); ++device) {
     const auto before = lines.size();
     for (const Running& job : running) {

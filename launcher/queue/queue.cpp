@@ -4,7 +4,6 @@
 
 #include <list>
 
-#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "model/launchers.hpp"

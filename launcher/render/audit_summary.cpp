@@ -4,8 +4,6 @@
 #include <set>
 
 #include "base/json.hpp"
-#include "base/number_list.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

@@ -6,7 +6,6 @@
 
 #include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/number_list.hpp"
 #include "base/text.hpp"
 #include "render/table.hpp"
 

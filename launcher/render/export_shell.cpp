@@ -1,4 +1,3 @@
-
 #include "base/format.hpp"
 #include "base/text.hpp"
 #include "model/queries.hpp"

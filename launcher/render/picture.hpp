@@ -1,9 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "rankbind/id_set.hpp"
 #include "rankbind/plan.hpp"
 #include "rankbind/topology.hpp"
 
@@ -72,5 +75,29 @@ std::string shortened(std::string label, int width);
 std::string draw_text(const Picture& picture, int width, bool coloured);
 
 std::string draw_svg(const Picture& picture);
+
+/// A light ground for black text: its number among a terminal's 256 colours, and the same in SVG.
+struct Colour {
+  int terminal;
+  std::string_view rgb;
+};
+
+/// The colour of something that these ranks use. The labels name them too, so colours may repeat.
+inline Colour colour_of(const IdSet& ranks) {
+  constexpr Colour several{252, "#d0d0d0"};
+  constexpr std::array<Colour, 12> colours{{{117, "#87d7ff"},
+                                            {215, "#ffaf5f"},
+                                            {114, "#87d787"},
+                                            {218, "#ffafd7"},
+                                            {227, "#ffff5f"},
+                                            {147, "#afafff"},
+                                            {210, "#ff8787"},
+                                            {122, "#87ffd7"},
+                                            {180, "#d7af87"},
+                                            {177, "#d787ff"},
+                                            {149, "#afd75f"},
+                                            {74, "#5fafd7"}}};
+  return ranks.size() > 1 ? several : colours[ranks.first() % colours.size()];
+}
 
 }  // namespace rankbind::picture

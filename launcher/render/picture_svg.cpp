@@ -1,8 +1,6 @@
-
 #include "base/format.hpp"
 #include "base/lists.hpp"
 #include "render/picture.hpp"
-#include "render/picture_palette.hpp"
 
 namespace rankbind::picture {
 namespace {

@@ -1,9 +1,7 @@
-
 #include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "render/picture.hpp"
-#include "render/picture_palette.hpp"
 
 namespace rankbind::picture {
 namespace {
@@ -80,7 +78,7 @@ void draw_domain(Canvas& canvas, const Domain& domain, int core_width) {
 }
 
 std::string text_legend(const Picture& picture) {
-  std::vector<std::string> parts{picture.ranks > 0 ? "A core shows its rank." : ". core"};
+  Words parts{picture.ranks > 0 ? "A core shows its rank." : ". core"};
   const auto explain = [&](std::string_view mark, std::string_view meaning) {
     if (picture.any_core([&](const Core& core) { return mark_of(core) == mark; })) {
       parts.push_back(fmt::format("{} {}", mark, meaning));

@@ -6,7 +6,7 @@
 
 namespace rankbind {
 
-std::string format_table(std::vector<std::vector<std::string>> rows) {
+std::string format_table(std::vector<Words> rows) {
   constexpr std::size_t gap = 2;
   std::vector<std::size_t> widths;
   for (auto& row : rows) {

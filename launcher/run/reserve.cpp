@@ -8,7 +8,6 @@
 #include "base/messages.hpp"
 #include "base/text.hpp"
 #include "lease/gpu_pool.hpp"
-#include "model/queries.hpp"
 #include "os/kernel.hpp"
 #include "process/own_share.hpp"
 

@@ -1,4 +1,3 @@
-#include "base/errors.hpp"
 #include "base/messages.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/apply.hpp"

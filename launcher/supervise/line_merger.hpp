@@ -3,7 +3,6 @@
 #include <deque>
 #include <functional>
 #include <list>
-#include <memory>
 #include <string>
 
 #include "supervise/sink.hpp"

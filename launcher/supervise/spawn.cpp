@@ -52,7 +52,7 @@ class ExecArguments {
                : "its interpreter is missing; see its first line";
   }
 
-  static std::vector<char*> pointers(const std::vector<std::string>& words) {
+  static std::vector<char*> pointers(const Words& words) {
     std::vector<char*> list;
     list.reserve(words.size() + 1);
     for (const auto& word : words) list.push_back(const_cast<char*>(word.c_str()));
@@ -61,7 +61,7 @@ class ExecArguments {
   }
 
   const std::string& path_;
-  std::vector<std::string> entries_;
+  Words entries_;
   std::vector<char*> arguments_;
   std::vector<char*> environment_;
 };

@@ -15,6 +15,18 @@ enum class MpiFamily { unknown, open_mpi, mpich };
 
 /// The MPI that a command's program links directly, or failing that a program among its arguments,
 /// as in `env A=1 ./app`. Unknown for scripts, and for programs that load it later.
-MpiFamily linked_mpi(const std::vector<std::string>& command, const Environment& environment);
+MpiFamily linked_mpi(const Words& command, const Environment& environment);
+
+/// What a rank has told the launcher, in either protocol.
+struct MpiEvent {
+  enum class Kind { init, finalize, abort };
+
+  Kind kind = Kind::init;
+  int rank = 0;
+  /// The code given to MPI_Abort.
+  int code = 0;
+
+  bool operator==(const MpiEvent&) const = default;
+};
 
 }  // namespace rankbind

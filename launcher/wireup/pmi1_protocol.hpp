@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "wireup/mpi_event.hpp"
+#include "wireup/mpi_library.hpp"
 
 namespace rankbind {
 

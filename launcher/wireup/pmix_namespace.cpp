@@ -49,7 +49,7 @@ pmix_proc_t process_named(const std::string& job_name, int rank) {
 void register_namespace(const std::string& name, std::span<const RankPlan> ranks,
                         const std::string& scratch) {
   const auto& pmix = PmixLibrary::get();
-  std::vector<std::string> numbers;
+  Words numbers;
   numbers.reserve(ranks.size());
   for (int rank = 0; rank < length(ranks); ++rank) numbers.push_back(std::to_string(rank));
 

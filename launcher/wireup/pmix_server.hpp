@@ -6,7 +6,7 @@
 #include "discover/hwloc_handle.hpp"
 #include "rankbind/plan.hpp"
 #include "supervise/event_loop.hpp"
-#include "wireup/mpi_event.hpp"
+#include "wireup/mpi_library.hpp"
 
 namespace rankbind {
 

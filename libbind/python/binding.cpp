@@ -1,38 +1,34 @@
 #include "api/select_gpu.hpp"
-#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "discover/discover.hpp"
 #include "model/vendors.hpp"
 #include "module.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/plan_json.hpp"
+#include "process/apply.hpp"
 #include "process/bind_history.hpp"
-#include "process/bind_process.hpp"
 #include "rankbind/bind.hpp"
 
 namespace rankbind::python {
 namespace {
 
 /// A vendor's OpenCL may read a mask of its own, in place of the first inner one.
-Environment environment_for(bool cuda) {
+Discovery discovery_for(bool cuda) {
   Environment environment = current_environment();
   for (const VendorTraits& vendor : vendors()) {
     const auto mask = environment.find(vendor.mask.opencl);
     if (cuda || vendor.mask.inner.empty() || mask == environment.end()) continue;
     environment[vendor.mask.inner[0]] = mask->second;
   }
-  return environment;
-}
-
-std::optional<Vendor> vendor_for(bool cuda) {
-  return cuda ? std::optional(Vendor::nvidia) : std::nullopt;
+  return {.environment = environment,
+          .vendor = cuda ? std::optional(Vendor::nvidia) : std::nullopt};
 }
 
 std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
-  const Environment environment = environment_for(cuda);
-  const Topology topology = describe_machine(environment, vendor_for(cuda));
+  const Discovery discovery = discovery_for(cuda);
+  const Topology topology = describe_machine(discovery);
   std::vector<int> indices;
-  for (const Device& device : visible_gpus(topology, environment).devices) {
+  for (const Device& device : visible_gpus(topology, discovery.environment).devices) {
     append_unique(indices, physical_index(topology, *device.gpu));
   }
   return {traits(topology.vendor).name, indices};
@@ -41,12 +37,9 @@ std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
 /// The encoded plans of a cluster's workers, and the warnings.
 std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool cuda, int per_gpu,
                                                                             int cores) {
-  Request request{.pool = own_pool(), .environment = environment_for(cuda)};
-  const auto file = request.environment[std::string(topology_variable)];
-  Topology topology =
-      discover(
-          Discovery{.file = file, .environment = request.environment, .vendor = vendor_for(cuda)})
-          .topology;
+  const Discovery discovery = discovery_for(cuda);
+  Request request{.pool = own_pool(), .environment = discovery.environment};
+  Topology topology = discover(discovery).topology;
   if (per_gpu > 0) {
     request.ranks = per_gpu * length(visible_gpus(topology, request.environment).devices);
   } else {

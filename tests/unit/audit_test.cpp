@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/number_list.hpp"
+#include "base/text.hpp"
 #include "check/main_processes.hpp"
 #include "check/merge.hpp"
 #include "process/numa_maps.hpp"

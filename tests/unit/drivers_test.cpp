@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "lease/sensors.hpp"
+#include "lease/gpu_pool.hpp"
 #include "machines.hpp"
 
 namespace rankbind {
@@ -96,16 +96,15 @@ TEST_F(Driver, AmdStateComesFromSysfs) {
   write(device + "/mem_info_vram_used", "736\n");
   write(device + "/gpu_busy_percent", "42\n");
   write(device + "/ras/umc_err_count", "ue: 0\nce: 9\n");
-  const Sensors sensors(four_gpus(Vendor::amd), query.root);
-  const GpuStatus gpu = sensors.read(gpus[0]);
+  const GpuPool pool(four_gpus(Vendor::amd), {}, {}, query.root);
+  const GpuStatus gpu = pool.sense(0);
   EXPECT_EQ(std::tuple(gpu.free_memory, gpu.utilization, gpu.slots, gpu.failed()),
             std::tuple(68719476000U, 42, 32, false));
-  EXPECT_FALSE(sensors.read(gpus[1]).free_memory);
+  EXPECT_FALSE(pool.sense(1).free_memory);
 
   write(device + "/ras/gfx_err_count", "ue: 1\nce: 0\n");
   write(device + "/config", "\xff\xff\xff\xff");
-  EXPECT_THAT(sensors.read(gpus[0]).faults,
-              ElementsAre("fell off the bus", "uncorrected ECC errors"));
+  EXPECT_THAT(pool.sense(0).faults, ElementsAre("fell off the bus", "uncorrected ECC errors"));
 }
 
 TEST_F(Driver, IntelCountsTilesUnlessAskedForCards) {

@@ -6,8 +6,8 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "plan/rank_environment.hpp"
+#include "process/apply.hpp"
 #include "process/bind_history.hpp"
-#include "process/bind_process.hpp"
 #include "process/membership.hpp"
 #include "process/own_share.hpp"
 

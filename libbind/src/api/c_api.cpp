@@ -40,7 +40,7 @@ int check(int gpu_id, const BindOptions& options) {
   const ExpectedBinding expected = get_expected_binding(*gpu);
   const BindingValidation result = validate_binding(actual, expected);
 
-  std::vector<std::string> faults;
+  Words faults;
   const auto note = [&](bool wrong, const char* what, const std::string& want,
                         const std::string& have) {
     if (wrong) faults.push_back(fmt::format("{}: expected '{}', actual '{}'", what, want, have));

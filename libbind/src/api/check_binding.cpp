@@ -6,6 +6,7 @@
 #include "base/environment.hpp"
 #include "base/lists.hpp"
 #include "check/compare.hpp"
+#include "discover/discover.hpp"
 #include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/membership.hpp"
@@ -31,7 +32,7 @@ void identify_gpu(ResourceBinding& binding, const Environment& environment) {
   Topology topology;
   try {
     if (!binding.gpu_id && !first_mask_entry(topology, environment)) return;
-    topology = describe_machine(environment);
+    topology = describe_machine({environment});
     const Gpu& gpu = select_gpu(topology, environment, binding.gpu_id);
     binding.gpu_id = physical_index(topology, gpu);
     binding.gpu_pci_bus_id = gpu.pci.str();
@@ -76,7 +77,7 @@ ResourceBinding check_binding(std::optional<int> gpu_id_hint) {
 
 ExpectedBinding get_expected_binding(int gpu_id) {
   const Environment environment = current_environment();
-  const Topology topology = describe_machine(environment);
+  const Topology topology = describe_machine({environment});
   const Gpu& gpu = select_gpu(topology, environment, gpu_id);
   const RankPlan near = everything_near(topology, gpu, environment);
   // An empty expectation would pass a process that cannot be near its GPU at all.

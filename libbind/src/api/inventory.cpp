@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "discover/discover.hpp"
@@ -22,14 +21,6 @@ int slots_of(const std::vector<GpuStatus>& gpus) {
   return sum;
 }
 
-Topology machine_of(const Environment& environment) {
-  return discover(Discovery{.file = value_of(environment, topology_variable),
-                            .environment = environment,
-                            .needs_uuids = true,
-                            .may_be_elsewhere = true})
-      .topology;
-}
-
 std::optional<std::vector<int>> would_lease(const GpuPool& pool, Locks& locks,
                                             const GpuNeeds& needs) {
   auto fit = pool.sufficient(needs);
@@ -48,7 +39,9 @@ void Grant::release() {
   leases_.reset();
 }
 
-Inventory::Inventory() : Inventory(machine_of(current_environment()), current_environment()) {}
+Inventory::Inventory()
+    : Inventory(describe_machine({.environment = current_environment(), .needs_uuids = true}),
+                current_environment()) {}
 
 Inventory::Inventory(Topology topology, const Environment& environment)
     : pool_(std::make_shared<GpuPool>(std::move(topology), environment)) {}

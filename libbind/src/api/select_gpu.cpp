@@ -4,12 +4,11 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
-#include "discover/discover.hpp"
 #include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/bind_history.hpp"
-#include "process/launcher_pool.hpp"
 #include "process/membership.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {
@@ -45,15 +44,6 @@ CpuSet usable_near(const Topology& topology, const Gpu& gpu, const Environment& 
 }
 
 }  // namespace
-
-Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor) {
-  const std::string file = value_of(environment, topology_variable);
-  return discover(Discovery{.file = file,
-                            .environment = environment,
-                            .vendor = vendor,
-                            .may_be_elsewhere = true})
-      .topology;
-}
 
 int physical_index(const Topology& topology, const Gpu& gpu) {
   return traits(topology.vendor).tool_renumbers ? gpu.mask_index.value() : gpu.id;

@@ -7,9 +7,6 @@
 // Which GPU a library call means, and what is near it.
 namespace rankbind {
 
-/// For calls that bind nothing: this machine, or whichever RANKBIND_TOPOLOGY describes.
-Topology describe_machine(const Environment& environment, std::optional<Vendor> vendor = {});
-
 /// The index that the vendor's tool shows. In a container, nvidia-smi counts from 0.
 int physical_index(const Topology& topology, const Gpu& gpu);
 

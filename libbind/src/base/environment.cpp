@@ -36,8 +36,8 @@ Environment parse_environment(std::string_view block) {
   return environment;
 }
 
-std::vector<std::string> environment_entries(const Environment& environment) {
-  std::vector<std::string> entries;
+Words environment_entries(const Environment& environment) {
+  Words entries;
   entries.reserve(environment.size());
   for (const auto& [name, value] : environment) entries.emplace_back(name).append("=") += value;
   return entries;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
-#include <utility>
 
 #include "base/format.hpp"
 
@@ -43,7 +42,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
-std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+std::string join(const Words& parts, std::string_view separator) {
   std::string text;
   for (const auto& part : parts) {
     if (&part != parts.data()) text += separator;
@@ -110,7 +109,7 @@ std::string count_of(long long count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+std::string suggestion(std::string_view word, const Words& known) {
   const std::string* best = nullptr;
   const auto letters = word.size() - std::min(word.find_first_not_of('-'), word.size());
   std::size_t best_distance = std::min<std::size_t>(letters / 2, 3) + 1;
@@ -121,6 +120,29 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
     }
   }
   return best != nullptr ? fmt::format("; did you mean {}?", quote(*best)) : "";
+}
+
+std::string run_list(const Runs& runs, std::size_t most) {
+  Words parts;
+  long long left = 0;
+  for (const auto& [first, last] : runs) {
+    if (parts.size() == most) {
+      left += last - first + 1;
+    } else {
+      parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+    }
+  }
+  return join(parts) + (left > 0 ? fmt::format(" and {} more", left) : "");
+}
+
+std::string number_list(std::vector<int> numbers, std::size_t most) {
+  std::ranges::sort(numbers);
+  Runs runs;
+  for (const int number : numbers) {
+    if (runs.empty() || number - 1 > runs.back().second) runs.emplace_back(number, number);
+    runs.back().second = number;
+  }
+  return run_list(runs, most);
 }
 
 }  // namespace rankbind

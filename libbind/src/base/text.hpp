@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace rankbind {
@@ -53,5 +54,14 @@ std::string count_of(long long count, std::string_view noun);
 
 /// "; did you mean 'X'?" if one of `known` is close to `word`, else nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+/// First and last, both included.
+using Runs = std::vector<std::pair<int, int>>;
+
+/// "0-3,8". After `most` runs it says how many numbers are left.
+std::string run_list(const Runs& runs, std::size_t most);
+
+/// The same for numbers in any order. Unlike an IdSet's, they may be of any size.
+std::string number_list(std::vector<int> numbers, std::size_t most = std::string::npos);
 
 }  // namespace rankbind

@@ -64,7 +64,7 @@ std::string entry_fault(const Topology& topology, std::string_view entry) {
   const auto colon = entry.find(':');
   const Nic* nic = nic_of(topology, entry);
   if (nic == nullptr) {
-    std::vector<std::string> names;
+    Words names;
     for (const Nic& other : topology.nics) names.push_back(other.name);
     return fmt::format("this node has no device {}{}", quote(entry),
                        suggestion(entry.substr(0, colon), names));

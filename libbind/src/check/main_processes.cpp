@@ -5,7 +5,6 @@
 
 #include "base/environment.hpp"
 #include "model/vendors.hpp"
-#include "plan/rank_environment.hpp"
 
 namespace rankbind {
 namespace {

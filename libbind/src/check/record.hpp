@@ -36,7 +36,7 @@ struct ResourceUse {
   /// The cores that it could have been given.
   IdSet near_cores;
   /// The GPUs that it surely uses: an id, or "id/part" for a MIG instance or tile.
-  std::vector<std::string> gpus;
+  Words gpus;
   /// How many GPUs its job could use.
   int gpus_available = 0;
   /// The number of busy threads for each affinity mask.

@@ -50,19 +50,18 @@ std::string entries_of(const char* path) {
 /// taints the kernel, so on most nodes these hundreds of files need not be read.
 std::string corrected_nodes() {
   constexpr unsigned long firmware_workaround = 1 << 11;
-  const auto taints =
-      parse_integer<unsigned long>(read_kernel_file("/proc/sys/kernel/tainted").value_or(""));
+  const auto taints = parse_integer<unsigned long>(kernel_text("/proc/sys/kernel/tainted"));
   std::string text;
   if (taints && (*taints & firmware_workaround) == 0) return text;
   for (const auto& name : list_directory("/sys/bus/pci/devices")) {
-    text += read_kernel_file("/sys/bus/pci/devices/" + name + "/numa_node").value_or("");
+    text += kernel_text("/sys/bus/pci/devices/" + name + "/numa_node");
   }
   return text;
 }
 
 /// The kernel gives a dead container's namespace numbers to the next, which may hide other devices.
 std::string mounts_in_sysfs() {
-  const std::string mounts = read_kernel_file("/proc/self/mountinfo").value_or("");
+  const std::string mounts = kernel_text("/proc/self/mountinfo");
   std::string text;
   for (const auto line : split(mounts, '\n')) {
     if (line.find(" /sys") != std::string_view::npos) text += line;
@@ -73,10 +72,10 @@ std::string mounts_in_sysfs() {
 /// Differs after a reboot or a change of hardware, and in another container. Empty if the kernel
 /// gives no boot id, since a reboot would then go unseen.
 std::string node_fingerprint() {
-  std::string text = read_kernel_file("/proc/sys/kernel/random/boot_id").value_or("");
+  std::string text = kernel_text("/proc/sys/kernel/random/boot_id");
   if (text.empty()) return text;
   for (const char* path : {"/sys/devices/system/cpu/online", "/sys/devices/system/node/online"}) {
-    text += read_kernel_file(path).value_or("");
+    text += kernel_text(path);
   }
   for (const char* path : {"/sys/bus/pci/devices", "/sys/class/net", "/sys/class/infiniband"}) {
     text += entries_of(path);
@@ -98,7 +97,7 @@ std::string device_fingerprint(const Hardware& hardware) {
   for (const Nic& nic : hardware.topology.nics) {
     if (!nic.pci || nic.kind == NicKind::ethernet) continue;
     for (const char* name : {"current_link_speed", "current_link_width"}) {
-      text += read_kernel_file(sysfs_path(*nic.pci) + "/" + name).value_or("");
+      text += kernel_text(sysfs_path(*nic.pci) + "/" + name);
     }
   }
   return text;

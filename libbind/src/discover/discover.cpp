@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "discover/cache.hpp"
@@ -115,8 +114,8 @@ Machine discover(const Discovery& discovery) {
 }
 
 Topology discover(const std::filesystem::path& file) {
-  Discovery discovery{file, current_environment()};
-  if (file.empty()) discovery.file = value_of(discovery.environment, topology_variable);
+  Discovery discovery{current_environment()};
+  if (!file.empty()) discovery.file = file;
   return discover(discovery).topology;
 }
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "base/environment.hpp"
 #include "discover/hwloc_handle.hpp"
-#include "rankbind/plan.hpp"
 #include "rankbind/topology.hpp"
 
 namespace rankbind {
@@ -11,10 +11,10 @@ namespace rankbind {
 inline constexpr std::string_view topology_variable = "RANKBIND_TOPOLOGY";
 
 struct Discovery {
-  /// Trusted in place of discovery, if not empty.
-  std::filesystem::path file;
   /// The environment whose GPU mask will be read against the topology.
   Environment environment;
+  /// Trusted in place of discovery, if not empty.
+  std::filesystem::path file = value_of(environment, topology_variable);
   /// GPUs will be looked up by UUID, even if that means opening NVML.
   bool needs_uuids = false;
   /// Take this vendor's GPUs, even if another has more.
@@ -31,5 +31,11 @@ struct Machine {
 
 /// `discover`, for an environment other than this process's own.
 Machine discover(const Discovery& discovery);
+
+/// For calls that bind nothing: this machine, or whichever RANKBIND_TOPOLOGY describes.
+inline Topology describe_machine(Discovery discovery) {
+  discovery.may_be_elsewhere = true;
+  return discover(discovery).topology;
+}
 
 }  // namespace rankbind

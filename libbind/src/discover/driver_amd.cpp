@@ -1,4 +1,3 @@
-
 #include <algorithm>
 
 #include "base/format.hpp"
@@ -41,7 +40,7 @@ void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
     gpu.pci = address_of(property("domain"), property("location_id"), gpus);
     if (const auto id = property("unique_id"); id != 0) gpu.uuid = fmt::format("GPU-{:016x}", id);
     const auto product = query.root + sysfs_path(gpu.pci) + "/product_name";
-    gpu.model = trim(read_kernel_file(product).value_or(""));
+    gpu.model = trim(kernel_text(product));
     if (may_open(query.root + "/dev/kfd") &&
         may_open(fmt::format("{}/dev/dri/renderD{}", query.root, property("drm_render_minor")))) {
       gpu.mask_index = index++;
@@ -52,9 +51,7 @@ void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
 
 void read_amd_sensors(const std::string& root, GpuStatus& status) {
   const std::string directory = root + sysfs_path(status.pci) + "/";
-  const auto text_of = [&](const std::string& name) {
-    return read_kernel_file(directory + name).value_or("");
-  };
+  const auto text_of = [&](const std::string& name) { return kernel_text(directory + name); };
   // A device that is gone reads as all ones.
   if (text_of("config").starts_with("\xff\xff")) status.faults.emplace_back(lost_gpu_fault);
 

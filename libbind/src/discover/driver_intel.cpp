@@ -1,4 +1,3 @@
-
 #include <algorithm>
 
 #include "base/environment.hpp"
@@ -11,7 +10,7 @@
 namespace rankbind {
 namespace {
 
-std::vector<std::string> names_starting(const std::string& directory, std::string_view prefix) {
+Words names_starting(const std::string& directory, std::string_view prefix) {
   auto names = list_directory(directory);
   std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
   return names;
@@ -20,7 +19,7 @@ std::vector<std::string> names_starting(const std::string& directory, std::strin
 std::size_t count_tiles(const std::string& device) {
   std::size_t tiles = names_starting(device, "tile").size();  // The xe driver.
   // i915 lists GTs. They are tiles on a card without a display; elsewhere one is a media engine.
-  if (trim(read_kernel_file(device + "/class").value_or("")) == "0x038000") {
+  if (trim(kernel_text(device + "/class")) == "0x038000") {
     for (const auto& card : names_starting(device + "/drm", "card")) {
       const auto directory = fmt::format("{}/drm/{}/gt", device, card);
       tiles = std::max(tiles, names_starting(directory, "gt").size());

@@ -7,6 +7,14 @@
 
 namespace rankbind {
 
+SensorReader open_sensors(const Topology& topology, const std::string& root) {
+  for (const GpuDriver* driver : gpu_drivers) {
+    if (driver->vendor == topology.vendor && driver->open_sensors != nullptr)
+      return driver->open_sensors(topology, root);
+  }
+  return nullptr;
+}
+
 bool may_open(const std::string& device_file) {
   return access(device_file.c_str(), R_OK | W_OK) == 0;
 }

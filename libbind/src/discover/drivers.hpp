@@ -38,6 +38,9 @@ struct GpuDriver {
 extern const GpuDriver nvidia_driver, amd_driver, intel_driver;
 inline constexpr std::array gpu_drivers{&nvidia_driver, &amd_driver, &intel_driver};
 
+/// The sensors of the topology's GPUs. Empty if their driver has none, or does not answer.
+SensorReader open_sensors(const Topology& topology, const std::string& root = "");
+
 /// Whether a device file is there, and both its mode and the device cgroup let us open it.
 /// It is not opened: that would wake the GPU.
 bool may_open(const std::string& device_file);

@@ -1,5 +1,4 @@
 #include <cstdlib>
-#include <memory>
 
 #include "base/environment.hpp"
 #include "base/errors.hpp"

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/lists.hpp"
 #include "discover/hwloc_tree.hpp"
 
 namespace rankbind {

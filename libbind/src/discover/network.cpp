@@ -9,14 +9,13 @@
 
 #include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "os/files.hpp"
 
 namespace rankbind {
 namespace {
 
 std::string default_route_interface() {
-  const std::string routes = read_kernel_file("/proc/net/route").value_or("");
+  const std::string routes = kernel_text("/proc/net/route");
   for (const auto line : split(routes, '\n')) {
     const auto fields = split(line, '\t');
     if (fields.size() > 1 && fields[1] == "00000000") return std::string(fields[0]);
@@ -39,7 +38,7 @@ void read_rdma_state(Nic& nic, const Words& usable) {
 
 void read_slingshot_state(Nic& nic) {
   const std::string directory = "/sys/class/net/" + nic.name;
-  if (trim(read_kernel_file(directory + "/operstate").value_or("")) == "down") {
+  if (trim(kernel_text(directory + "/operstate")) == "down") {
     nic.active_ports.clear();
   }
   if (const auto names = list_directory(directory + "/device/cxi"); !names.empty()) {

@@ -25,13 +25,22 @@ std::string lease_name(const Topology& topology, const Device& device) {
 
 }  // namespace
 
-GpuPool::GpuPool(Topology topology, const Environment& environment,
-                 const std::vector<std::string>& names)
+GpuPool::GpuPool(Topology topology, const Environment& environment, const Words& names,
+                 const std::string& root)
     : topology_(std::move(topology)),
       devices_(choose_gpus(topology_, visible_gpus(topology_, environment), names)),
-      sensors_(topology_),
+      sensors_(open_sensors(topology_, root)),
       lease_directory_(value_of(environment, "RANKBIND_LEASE_DIR")) {
   if (lease_directory_.empty()) lease_directory_ = "/tmp/rankbind-leases";
+}
+
+GpuStatus GpuPool::sense(int device) const {
+  const Gpu& gpu = *devices_[device].gpu;
+  GpuStatus status{gpu.id, gpu.uuid, gpu.model, gpu.pci};
+  if (sensors_) sensors_(status);
+  if (status.ecc_errors > 0U) status.faults.emplace_back("uncorrected ECC errors");
+  status.slots = slots_of_model(status.model, status.total_memory);
+  return status;
 }
 
 std::vector<GpuLock> GpuPool::open_locks() const {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "discover/drivers.hpp"
 #include "lease/gpu_lock.hpp"
-#include "lease/sensors.hpp"
 #include "plan/gpu_mask.hpp"
 
 namespace rankbind {
@@ -13,19 +13,19 @@ namespace rankbind {
 /// scheduler, `--reserve` and the queue all use it. Devices are counted by their place in it.
 class GpuPool {
  public:
-  /// `names` narrows the visible GPUs, as `--gpus` does.
-  GpuPool(Topology topology, const Environment& environment,
-          const std::vector<std::string>& names = {});
+  /// `names` narrows the visible GPUs, as `--gpus` does. `root` is as in `DriverQuery`.
+  GpuPool(Topology topology, const Environment& environment, const Words& names = {},
+          const std::string& root = "");
   GpuPool(const GpuPool&) = delete;
   GpuPool& operator=(const GpuPool&) = delete;
 
   [[nodiscard]] const Topology& topology() const { return topology_; }
   [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
   [[nodiscard]] int size() const { return static_cast<int>(devices_.size()); }
-  [[nodiscard]] bool driver_answers() const { return sensors_.driver_answers(); }
+  [[nodiscard]] bool driver_answers() const { return sensors_ != nullptr; }
 
   /// Everything but the holder of its lease.
-  [[nodiscard]] GpuStatus sense(int device) const { return sensors_.read(*devices_[device].gpu); }
+  [[nodiscard]] GpuStatus sense(int device) const;
   [[nodiscard]] std::vector<GpuStatus> statuses() const;
 
   /// A new handle on each device's lease.
@@ -46,7 +46,7 @@ class GpuPool {
  private:
   Topology topology_;
   std::vector<Device> devices_;
-  Sensors sensors_;
+  SensorReader sensors_;
   std::string lease_directory_;
 };
 

@@ -39,8 +39,8 @@ int slots_of_model(std::string_view model, std::optional<std::uint64_t> memory) 
   return std::max(static_cast<int>((memory.value_or(0) + gibibyte) / (2 * gibibyte)), fewest_slots);
 }
 
-std::vector<std::string> models_with_slots(int least) {
-  std::vector<std::string> models;
+Words models_with_slots(int least) {
+  Words models;
   for (const Rating& rating : ratings) {
     if (rating.slots >= least) models.emplace_back(rating.model);
   }

@@ -75,8 +75,8 @@ void make_directories(const std::string& path) {
   if (error) reject("cannot make directory {}: {}", quote(path), error.message());
 }
 
-std::vector<std::string> list_directory(const std::string& path) {
-  std::vector<std::string> names;
+Words list_directory(const std::string& path) {
+  Words names;
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
   if (!directory) return names;
   while (const dirent* entry = readdir(directory.get())) {

@@ -43,6 +43,11 @@ std::optional<std::string> read_up_to(const Fd& file, std::size_t limit);
 /// The content of a kernel file, or nothing if it is absent or forbidden.
 std::optional<std::string> read_kernel_file(const std::string& path);
 
+/// The same, where a file that cannot be read is as good as an empty one.
+inline std::string kernel_text(const std::string& path) {
+  return read_kernel_file(path).value_or("");
+}
+
 /// The content of a file that a user named, less any byte-order mark. Throws InputError, calling
 /// the file `what`, if it cannot be read or is larger than `limit` bytes.
 std::string read_user_file(const std::string& path, std::string_view what, std::size_t limit);

@@ -7,7 +7,6 @@
 #include <climits>
 #include <csignal>
 #include <future>
-#include <vector>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -115,7 +114,7 @@ CpuSet allowed_cpus() {
 }
 
 NodeSet allowed_nodes() {
-  const std::string status = read_kernel_file("/proc/self/status").value_or("");
+  const std::string status = kernel_text("/proc/self/status");
   const auto list = find_field(status, "Mems_allowed_list", ':');
   return list ? NodeSet::parse(*list) : online_nodes();
 }

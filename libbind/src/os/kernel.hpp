@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "model/observation.hpp"

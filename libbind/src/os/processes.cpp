@@ -19,7 +19,7 @@ Environment current_environment() {
 }
 
 std::string process_file(pid_t pid, const char* name) {
-  return read_kernel_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
+  return kernel_text(fmt::format("/proc/{}/{}", pid, name));
 }
 
 std::optional<ProcessStatus> process_status(pid_t pid) {

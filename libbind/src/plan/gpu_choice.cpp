@@ -97,7 +97,7 @@ void order_by_connection(const Topology& topology, std::vector<Device>& devices,
 }  // namespace
 
 std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& visible,
-                                const std::vector<std::string>& names) {
+                                const Words& names) {
   if (names.empty()) return visible.devices;
   std::vector<Device> chosen;
   for (const auto& name : names) {

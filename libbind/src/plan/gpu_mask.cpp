@@ -4,8 +4,6 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "model/queries.hpp"
-#include "model/vendors.hpp"
 
 namespace rankbind {
 
@@ -48,7 +46,7 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
                                                             &Gpu::uuid) == 1);
   };
   const bool by_uuid = !vendor.hwloc.uuid.empty() && std::ranges::all_of(devices, has_own_uuid);
-  std::vector<std::string> entries;
+  Words entries;
   entries.reserve(devices.size());
   for (const auto& [gpu, part] : devices) {
     entries.push_back(!part.empty() ? part

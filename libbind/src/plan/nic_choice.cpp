@@ -43,7 +43,7 @@ void pass_over(NicCandidates& candidates, std::string_view why, Test test) {
 
 }  // namespace
 
-NicCandidates candidate_nics(const Topology& topology, const std::vector<std::string>& patterns) {
+NicCandidates candidate_nics(const Topology& topology, const Words& patterns) {
   Nics named;
   for (const auto& pattern : patterns) {
     for (const Nic* nic : nics_matching(topology, pattern)) named.push_back(nic);
@@ -94,8 +94,8 @@ std::vector<NearestNics> assign_nics(const Topology& topology, const Nics& candi
   return shares;
 }
 
-std::vector<std::string> names_of(const Nics& nics) {
-  std::vector<std::string> names;
+Words names_of(const Nics& nics) {
+  Words names;
   for (const Nic* nic : nics) names.push_back(nic->name);
   return names;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/format.hpp"
-#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"

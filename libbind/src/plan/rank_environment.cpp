@@ -17,7 +17,7 @@ bool user_set(const Request& request, std::string_view name) {
 }
 
 void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& request) {
-  std::map<std::string, std::vector<std::string>> lists;
+  std::map<std::string, Words> lists;
   for (const Nic* nic : nics) {
     if (nic->kind == NicKind::slingshot) {
       const auto number = nic->name.substr(nic->name.find_last_not_of("0123456789") + 1);
@@ -58,8 +58,8 @@ Environment users_environment(Environment environment) {
 }
 
 std::string ucx_devices(const Topology& topology, const Nics& nics) {
-  std::vector<std::string> devices;
-  std::vector<std::string> interfaces;
+  Words devices;
+  Words interfaces;
   for (const Nic* nic : nics) {
     if (nic->kind != NicKind::rdma) {
       devices.push_back(nic->name);

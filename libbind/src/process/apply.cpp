@@ -1,9 +1,88 @@
 #include "process/apply.hpp"
 
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "base/errors.hpp"
 #include "base/format.hpp"
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
 #include "rankbind/error.hpp"
 
 namespace rankbind {
+namespace {
+
+std::vector<pid_t> thread_ids() {
+  auto ids = list_numbers("/proc/self/task");
+  if (ids.empty()) throw Error("cannot list this process's threads: /proc is not mounted");
+  return ids;
+}
+
+/// Returns false if the thread has ended.
+bool move_thread(pid_t thread, const CpuSet& cpus) {
+  try {
+    kernel::set_affinity(cpus, thread);
+    return true;
+  } catch (const SystemError& error) {
+    if (error.number() == ESRCH) return false;
+    throw;
+  }
+}
+
+/// Moves threads, and unless told to keep the result, moves them back.
+class ThreadMove {
+ public:
+  ThreadMove() = default;
+  ThreadMove(const ThreadMove&) = delete;
+  ThreadMove& operator=(const ThreadMove&) = delete;
+
+  ~ThreadMove() {
+    for (const auto& [thread, cpus] : before_) {
+      try {
+        move_thread(thread, cpus);
+      } catch (const std::exception&) {
+        continue;  // The cpuset no longer holds what this one had.
+      }
+    }
+  }
+
+  void move_all(const CpuSet& cpus, bool verify) {
+    // A thread that has not moved yet may start another, so go round until none is left behind.
+    for (bool found = true; std::exchange(found, false);) {
+      for (const pid_t thread : thread_ids()) {
+        const CpuSet had = kernel::affinity(thread);
+        if (had.empty() || had == cpus || before_.contains(thread) || !move_thread(thread, cpus)) {
+          continue;
+        }
+        before_[thread] = had;
+        found = true;
+        if (verify) verify_affinity(cpus, thread);
+      }
+    }
+  }
+
+  void keep() { before_.clear(); }
+
+ private:
+  std::map<pid_t, CpuSet> before_;
+};
+
+void bind_memory(RankPlan& rank, bool verify) {
+  kernel::SavedPolicy before;
+  const auto policy = policy_of(rank);
+  if (!kernel::set_memory_policy(policy)) {
+    rank.numa_nodes = {};
+    rank.warnings.push_back(
+        fmt::format("memory is not bound: the system forbids the policy '{}'", policy.str()));
+    return;
+  }
+  if (verify) verify_memory_policy(policy);
+  before.discard();
+}
+
+}  // namespace
 
 Observation observe() {
   Observation seen{kernel::affinity(), kernel::memory_policy(), true, true, current_environment()};
@@ -45,6 +124,25 @@ SavedBinding::~SavedBinding() {
     // The cpuset no longer holds what the thread had, so there is nothing to go back to.
     return;
   }
+}
+
+void bind_process(RankPlan& rank, bool verify) {
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  const int others = length(thread_ids()) - 1;
+
+  ThreadMove threads;
+  if (!rank.cpus.empty()) threads.move_all(rank.cpus, verify);
+  if (!rank.numa_nodes.empty()) bind_memory(rank, verify);
+  threads.keep();
+
+  if (others > 0 && !rank.numa_nodes.empty() && kernel::allowed_nodes().size() > 1) {
+    rank.warnings.push_back(fmt::format(
+        "the memory policy does not reach {} already running; bind before threads start",
+        count_of(others, "thread")));
+  }
+  for (const auto& name : rank.unset) unsetenv(name.c_str());
+  for (const auto& [name, value] : rank.env) setenv(name.c_str(), value.c_str(), 1);
 }
 
 }  // namespace rankbind

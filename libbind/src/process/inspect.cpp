@@ -54,18 +54,18 @@ void read_gpu_files(Inspection& inspected) {
 }
 
 /// Zombies and the kernel's threads have no command line.
-bool is_running(pid_t pid) { return !read_kernel_file(proc(pid, "cmdline")).value_or("").empty(); }
+bool is_running(pid_t pid) { return !process_file(pid, "cmdline").empty(); }
 
 CpuSet read_cpuset(pid_t pid) {
-  const std::string group(trim(read_kernel_file(proc(pid, "cpuset")).value_or("")));
+  const std::string group(trim(process_file(pid, "cpuset")));
   auto list = read_kernel_file("/sys/fs/cgroup" + group + "/cpuset.cpus.effective");
   if (!list) list = read_kernel_file("/sys/fs/cgroup/cpuset" + group + "/cpuset.effective_cpus");
   return CpuSet::parse(group.empty() ? "" : list.value_or(""));
 }
 
-std::vector<std::string> read_interfaces(pid_t pid) {
-  std::vector<std::string> names;
-  const std::string table = read_kernel_file(proc(pid, "net/dev")).value_or("");
+Words read_interfaces(pid_t pid) {
+  Words names;
+  const std::string table = process_file(pid, "net/dev");
   for (const auto line : split(table, '\n')) {
     const auto colon = line.find(':');
     if (colon != std::string_view::npos) names.emplace_back(line.substr(0, colon));
@@ -124,7 +124,7 @@ void find_busy_threads(std::vector<Observation>& processes) {
       for (Thread& thread : process.inspected->threads) {
         // /proc/TID/stat adds up all threads of the process, at a cost that grows with them.
         const auto path = proc(process.inspected->pid, fmt::format("task/{}/stat", thread.id));
-        const std::string stat = read_kernel_file(path).value_or("");
+        const std::string stat = kernel_text(path);
         const bool runnable = stat.substr(stat.rfind(')') + 1).starts_with(" R");
         thread.busy = (times_runnable[thread.id] += runnable ? 1 : 0) >= samples - 1;
       }
@@ -134,7 +134,7 @@ void find_busy_threads(std::vector<Observation>& processes) {
 
 void read_cpuset_and_memory(Observation& process) {
   Inspection& inspected = *process.inspected;
-  const std::string status = read_kernel_file(proc(inspected.pid, "status")).value_or("");
+  const std::string status = process_file(inspected.pid, "status");
   inspected.allowed_nodes =
       NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
   inspected.allowed_cpus = read_cpuset(inspected.pid);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,10 @@
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
+
+/// What the launcher had to hand out, if we can tell. It may have pinned this rank to much less.
+std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& member,
+                                    const Environment& environment, const CpuSet& own_cpus);
 
 struct OwnShare {
   RankPlan plan;

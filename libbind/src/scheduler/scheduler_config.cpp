@@ -53,7 +53,7 @@ SchedulerConfig read_config(const Json& document) {
            to_text(document["schema"]), json_schema);
   }
   SchedulerConfig config;
-  std::vector<std::string> keys{"schema"};
+  Words keys{"schema"};
   for_each_field(config, [&](const char* key, auto& field) {
     keys.emplace_back(key);
     const char* wanted = document.contains(key) ? read_value(document[key], field) : nullptr;
