@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/messages.hpp"
 #include "check/compare.hpp"
 #include "discover/hardware.hpp"

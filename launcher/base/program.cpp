@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/messages.hpp"
 #include "os/files.hpp"
 

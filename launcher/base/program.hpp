@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
 #include "base/text.hpp"
 #include "rankbind/environment.hpp"
 

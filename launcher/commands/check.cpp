@@ -1,10 +1,8 @@
 #include <algorithm>
 
-#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "base/program.hpp"
-#include "base/text.hpp"
 #include "base/values.hpp"
 #include "commands/check_sources.hpp"
 #include "commands/commands.hpp"
@@ -13,7 +11,7 @@
 #include "model/slurm.hpp"
 #include "os/files.hpp"
 #include "process/membership.hpp"
-#include "render/audit_text.hpp"
+#include "render/audit_summary.hpp"
 
 namespace rankbind {
 namespace {

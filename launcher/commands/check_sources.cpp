@@ -5,10 +5,8 @@
 #include <unistd.h>
 
 #include "base/environment.hpp"
-#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "check/neighbours.hpp"
 #include "model/queries.hpp"
 #include "model/vendors.hpp"

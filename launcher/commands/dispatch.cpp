@@ -4,10 +4,8 @@
 #include <array>
 
 #include "base/command_line.hpp"
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "handover/escape.hpp"
 

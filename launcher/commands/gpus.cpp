@@ -3,10 +3,8 @@
 
 #include <thread>
 
-#include "base/format.hpp"
 #include "base/json.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "rankbind/gpus.hpp"

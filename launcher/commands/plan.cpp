@@ -6,7 +6,7 @@
 #include "plan/plan_json.hpp"
 #include "plan/rank_environment.hpp"
 #include "render/export.hpp"
-#include "render/picture_output.hpp"
+#include "render/picture.hpp"
 #include "render/plan_text.hpp"
 
 namespace rankbind {

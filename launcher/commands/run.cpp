@@ -1,8 +1,6 @@
 #include "run/run.hpp"
 
 #include "base/choices.hpp"
-#include "base/errors.hpp"
-#include "base/text.hpp"
 #include "base/values.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"

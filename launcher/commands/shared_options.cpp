@@ -1,7 +1,5 @@
 #include "commands/shared_options.hpp"
 
-#include <utility>
-
 #include "base/values.hpp"
 #include "model/option_names.hpp"
 #include "supervise/supervisor.hpp"

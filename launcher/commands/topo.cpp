@@ -1,12 +1,10 @@
-#include "base/format.hpp"
 #include "base/json.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "model/vendors.hpp"
-#include "render/picture_output.hpp"
+#include "render/picture.hpp"
 #include "render/table.hpp"
 
 namespace rankbind {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "handover/escape.hpp"
 #include "handover/launcher_commands.hpp"
 #include "os/kernel.hpp"

@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "base/errors.hpp"
-#include "base/text.hpp"
 #include "base/values.hpp"
 #include "os/files.hpp"
 #include "rankbind/plan.hpp"

@@ -11,7 +11,6 @@
 #include "base/errors.hpp"
 #include "base/messages.hpp"
 #include "base/program.hpp"
-#include "base/text.hpp"
 #include "model/slurm.hpp"
 #include "os/files.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "handover/handover.hpp"
 
 namespace rankbind {

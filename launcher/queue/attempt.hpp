@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
 #include "queue/backlog.hpp"
 #include "queue/queue.hpp"
 #include "supervise/leftovers.hpp"

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <deque>
-#include <functional>
-#include <optional>
-#include <string>
 
 #include "queue/job_command.hpp"
 #include "queue/job_lines.hpp"

@@ -4,10 +4,8 @@
 #include <array>
 
 #include "base/errors.hpp"
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/program.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

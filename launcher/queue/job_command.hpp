@@ -1,9 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-
 #include "supervise/spawn.hpp"
 
 namespace rankbind {

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <ctime>
-#include <optional>
-#include <string>
 
 #include "os/files.hpp"
 

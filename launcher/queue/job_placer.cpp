@@ -4,7 +4,6 @@
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/vendors.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"

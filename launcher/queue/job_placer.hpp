@@ -1,10 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <vector>
-
 #include "lease/gpu_pool.hpp"
 #include "model/queries.hpp"
 #include "scheduler/device_chooser.hpp"

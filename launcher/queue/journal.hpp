@@ -2,9 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "os/files.hpp"
 

@@ -5,10 +5,8 @@
 
 #include <algorithm>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

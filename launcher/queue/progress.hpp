@@ -1,10 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "queue/job_placer.hpp"
 #include "queue/journal.hpp"
 

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <optional>
-#include <string>
-
 #include "base/placement.hpp"
 #include "queue/job_placer.hpp"
 #include "supervise/supervisor.hpp"

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "base/text.hpp"
 #include "check/merge.hpp"
 #include "check/neighbours.hpp"
 
@@ -42,5 +38,11 @@ std::string difference_of(const Check& check);
 
 /// What `check --merge --json` prints.
 std::string summary_json(const Summary& summary, const Audit& audit);
+
+/// One process: a line for each check, then the causes and fixes.
+std::string record_text(const Record& record);
+
+/// Many: a table for each group of like nodes, then each finding once, then the verdict.
+std::string summary_text(const Summary& summary, const Audit& audit);
 
 }  // namespace rankbind

@@ -1,12 +1,9 @@
-#include "render/audit_text.hpp"
+#include "render/audit_summary.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "render/table.hpp"
 
 namespace rankbind {

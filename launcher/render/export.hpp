@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "base/text.hpp"
 #include "rankbind/plan.hpp"
 

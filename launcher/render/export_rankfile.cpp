@@ -1,6 +1,5 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "plan/cpu_layout.hpp"
 #include "render/export.hpp"
 

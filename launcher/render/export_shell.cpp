@@ -1,5 +1,3 @@
-#include "base/format.hpp"
-#include "base/text.hpp"
 #include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "plan/gpu_mask.hpp"

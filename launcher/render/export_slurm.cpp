@@ -1,8 +1,6 @@
 #include <algorithm>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/queries.hpp"
 #include "plan/gpu_mask.hpp"
 #include "render/export.hpp"

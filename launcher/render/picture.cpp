@@ -1,10 +1,6 @@
-#include <map>
-
-#include "base/format.hpp"
-#include "base/lists.hpp"
-#include "base/text.hpp"
-#include "model/vendors.hpp"
 #include "render/picture.hpp"
+#include "base/lists.hpp"
+#include "model/vendors.hpp"
 
 namespace rankbind::picture {
 namespace {

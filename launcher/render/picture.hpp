@@ -2,15 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "rankbind/id_set.hpp"
 #include "rankbind/plan.hpp"
-#include "rankbind/topology.hpp"
 
-// What a picture of a node shows, apart from how it is drawn. All its text is printable ASCII.
+// What a picture of a node shows, and the ways to draw it. All its text is printable ASCII.
 namespace rankbind::picture {
 
 struct Core {
@@ -99,5 +94,11 @@ inline Colour colour_of(const IdSet& ranks) {
                                             {74, "#5fafd7"}}};
   return ranks.size() > 1 ? several : colours[ranks.first() % colours.size()];
 }
+
+/// Throws InputError if the file cannot be written.
+void save_svg(const Picture& picture, const std::string& path);
+
+/// The picture as it suits stdout: in colour for a terminal, and no wider than that.
+std::string for_stdout(const Picture& picture);
 
 }  // namespace rankbind::picture

@@ -1,4 +1,4 @@
-#include "render/picture_output.hpp"
+#include "render/picture.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

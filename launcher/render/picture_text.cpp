@@ -1,4 +1,3 @@
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "render/picture.hpp"

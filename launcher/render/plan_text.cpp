@@ -1,7 +1,5 @@
 #include "render/plan_text.hpp"
 
-#include "base/format.hpp"
-#include "base/text.hpp"
 #include "plan/rank_groups.hpp"
 #include "render/table.hpp"
 

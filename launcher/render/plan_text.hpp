@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "rankbind/plan.hpp"
 
 namespace rankbind {

@@ -1,4 +1,3 @@
-#include "base/format.hpp"
 #include "base/messages.hpp"
 #include "base/program.hpp"
 #include "os/kernel.hpp"

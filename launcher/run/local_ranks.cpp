@@ -4,8 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <map>
-
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"

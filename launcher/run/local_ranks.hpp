@@ -1,8 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <optional>
-
 #include "base/placement.hpp"
 #include "base/program.hpp"
 #include "run/rank_output.hpp"

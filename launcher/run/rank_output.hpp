@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
-#include <optional>
 
 #include "supervise/line_merger.hpp"
 #include "supervise/spawn.hpp"

@@ -6,7 +6,6 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "base/text.hpp"
 #include "lease/gpu_pool.hpp"
 #include "os/kernel.hpp"
 #include "process/own_share.hpp"

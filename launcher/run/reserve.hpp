@@ -1,11 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "lease/gpu_lock.hpp"
 #include "model/launchers.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

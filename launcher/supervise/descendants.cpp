@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <map>
 #include <thread>
 
 #include "base/lists.hpp"

@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <functional>
-#include <string>
 
 #include "os/files.hpp"
 

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
 #include "supervise/descendants.hpp"
 #include "supervise/event_loop.hpp"
 

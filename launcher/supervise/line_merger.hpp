@@ -1,9 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <list>
-#include <string>
 
 #include "supervise/sink.hpp"
 

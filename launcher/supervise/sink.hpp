@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <string_view>
-
 #include "supervise/event_loop.hpp"
 
 namespace rankbind {

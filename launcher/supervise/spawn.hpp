@@ -3,11 +3,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include <string>
-#include <vector>
-
 #include "os/kernel.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

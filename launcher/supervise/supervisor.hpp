@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
 #include <unordered_map>
 
 #include "supervise/event_loop.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "rankbind/plan.hpp"
 
 // An MPI library that finds no server of its own kind starts each rank as a job of size 1, and says

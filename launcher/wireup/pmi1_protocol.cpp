@@ -1,7 +1,6 @@
 #include "wireup/pmi1_protocol.hpp"
 
 #include "base/errors.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

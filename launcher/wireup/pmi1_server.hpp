@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "supervise/event_loop.hpp"
 #include "supervise/spawn.hpp"
 #include "wireup/pmi1_protocol.hpp"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "rankbind/plan.hpp"
 #include "wireup/pmix_library.hpp"

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <random>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "wireup/pmix_library.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "model/launchers.hpp"
 
 // torch.distributed's env:// rendezvous.

@@ -1,6 +1,5 @@
 #include "wireup/wire_up.hpp"
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"

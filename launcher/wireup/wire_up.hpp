@@ -1,11 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
 #include "wireup/pmi1_server.hpp"
 #include "wireup/pmix_server.hpp"
 

@@ -3,7 +3,6 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "os/kernel.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/bind_history.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "plan/gpu_mask.hpp"
 
 // Which GPU a library call means, and what is near it.

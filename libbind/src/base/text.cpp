@@ -4,8 +4,6 @@
 #include <cctype>
 #include <numeric>
 
-#include "base/format.hpp"
-
 namespace rankbind {
 namespace {
 

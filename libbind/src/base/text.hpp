@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/format.hpp"
+
 namespace rankbind {
 
 using Words = std::vector<std::string>;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "check/expected_file.hpp"
 #include "check/record.hpp"
 

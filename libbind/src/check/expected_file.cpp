@@ -4,7 +4,6 @@
 
 #include "base/environment.hpp"
 #include "base/json.hpp"
-#include "base/text.hpp"
 #include "check/compare.hpp"
 
 namespace rankbind {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "model/observation.hpp"
 
 // Which of a node's processes to audit.

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "base/errors.hpp"
-#include "base/text.hpp"
-
 namespace rankbind {
 namespace {
 

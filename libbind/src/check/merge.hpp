@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string_view>
-#include <vector>
-
 #include "check/record.hpp"
 
 // Gathers the lines that the ranks of a job printed.

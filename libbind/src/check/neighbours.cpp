@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 
 namespace rankbind {
 namespace {

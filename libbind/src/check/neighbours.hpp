@@ -1,9 +1,5 @@
 #pragma once
 
-#include <map>
-#include <string_view>
-#include <vector>
-
 #include "check/record.hpp"
 
 namespace rankbind {

@@ -4,9 +4,7 @@
 #include <array>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "check/advice.hpp"
 #include "model/slurm.hpp"
 #include "plan/cpu_layout.hpp"

@@ -9,12 +9,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/text.hpp"
-#include "discover/saved_hardware.hpp"
+#include "discover/hardware.hpp"
 #include "model/queries.hpp"
 
 namespace rankbind {

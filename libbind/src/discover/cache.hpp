@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
 #include "discover/hardware.hpp"
 #include "os/files.hpp"
 #include "rankbind/plan.hpp"

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/errors.hpp"
-#include "base/text.hpp"
 #include "discover/cache.hpp"
 #include "discover/drivers.hpp"
 #include "discover/hardware.hpp"

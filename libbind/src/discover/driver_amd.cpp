@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/format.hpp"
 #include "base/text.hpp"
 #include "discover/drivers.hpp"
 #include "model/queries.hpp"

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/text.hpp"
 #include "discover/drivers.hpp"
 #include "model/queries.hpp"

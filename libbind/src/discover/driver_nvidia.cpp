@@ -1,8 +1,6 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
-#include "base/text.hpp"
 #include "discover/drivers.hpp"
 #include "discover/nvml.hpp"
 #include "model/vendors.hpp"

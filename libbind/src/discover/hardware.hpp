@@ -1,8 +1,5 @@
 #pragma once
 
-#include <map>
-#include <vector>
-
 #include "discover/hwloc_handle.hpp"
 #include "rankbind/topology.hpp"
 
@@ -31,5 +28,14 @@ void skip_hwloc_plugins();
 
 /// The machine in an XML file. Throws InputError, naming the file, if it is unusable.
 Hardware read_hardware(const std::filesystem::path& file);
+
+/// This machine's hardware as bytes, for the cache.
+std::string save_hardware(const Hardware& hardware);
+
+/// Every CPU and node is allowed in the result: the saved cpuset was another process's.
+std::optional<Hardware> restore_hardware(std::string_view bytes);
+
+/// Differs between builds that could make something else of one machine.
+std::string hardware_reader_version();
 
 }  // namespace rankbind

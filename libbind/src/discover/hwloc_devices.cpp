@@ -2,9 +2,7 @@
 #include <array>
 #include <tuple>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "discover/hwloc_tree.hpp"
 #include "model/vendors.hpp"
 

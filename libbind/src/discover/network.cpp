@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "os/files.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "base/text.hpp"
 #include "rankbind/topology.hpp"
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "discover/nvml_api.hpp"
 #include "os/shared_library.hpp"
 #include "rankbind/gpus.hpp"

@@ -1,4 +1,4 @@
-#include "discover/saved_hardware.hpp"
+#include "discover/hardware.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <memory>
-#include <utility>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"

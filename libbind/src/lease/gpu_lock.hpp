@@ -1,9 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "os/files.hpp"
 #include "rankbind/gpus.hpp"
 

@@ -4,8 +4,6 @@
 #include <tuple>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
-#include "base/text.hpp"
 #include "plan/gpu_choice.hpp"
 #include "plan/rank_environment.hpp"
 

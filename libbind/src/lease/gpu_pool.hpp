@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "discover/drivers.hpp"
 #include "lease/gpu_lock.hpp"
 #include "plan/gpu_mask.hpp"

@@ -2,10 +2,6 @@
 
 #include <sys/types.h>
 
-#include <optional>
-#include <string_view>
-#include <vector>
-
 #include "rankbind/plan.hpp"
 
 namespace rankbind {

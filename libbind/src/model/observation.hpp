@@ -1,12 +1,7 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
 #include <set>
-#include <string>
 #include <variant>
-#include <vector>
 
 #include "model/launchers.hpp"
 

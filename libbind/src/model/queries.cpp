@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/errors.hpp"
-#include "base/format.hpp"
 #include "base/text.hpp"
 
 namespace rankbind {

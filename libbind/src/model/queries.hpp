@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "rankbind/topology.hpp"
 
 namespace rankbind {

@@ -1,7 +1,6 @@
 #include "model/slurm.hpp"
 
 #include <algorithm>
-#include <cstdint>
 
 #include "base/environment.hpp"
 #include "base/errors.hpp"

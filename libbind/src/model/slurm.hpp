@@ -1,10 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string_view>
-#include <vector>
-
-#include "rankbind/id_set.hpp"
 #include "rankbind/plan.hpp"
 
 // What Slurm's variables say about the step that this process is in.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "base/text.hpp"
 #include "rankbind/topology.hpp"
 

@@ -2,9 +2,6 @@
 
 #include <sys/types.h>
 
-#include <optional>
-#include <vector>
-
 #include "model/observation.hpp"
 
 // The system calls that bind and read back. hwloc's own do nothing on a topology from XML.

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
 #include "os/kernel.hpp"

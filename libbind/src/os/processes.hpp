@@ -2,11 +2,6 @@
 
 #include <sys/types.h>
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "model/launchers.hpp"
 
 namespace rankbind {

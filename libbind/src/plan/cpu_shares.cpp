@@ -1,7 +1,6 @@
 #include "plan/cpu_shares.hpp"
 
 #include <algorithm>
-#include <map>
 #include <tuple>
 
 #include "base/errors.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "plan/cpu_layout.hpp"
 
 namespace rankbind {

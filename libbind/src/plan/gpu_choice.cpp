@@ -6,7 +6,6 @@
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/queries.hpp"
 
 namespace rankbind {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <vector>
-
 #include "plan/gpu_mask.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

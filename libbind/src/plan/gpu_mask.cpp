@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.hpp"
-
 namespace rankbind {
 
 Gpus usable_gpus(const Topology& topology) {

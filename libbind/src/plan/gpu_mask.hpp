@@ -1,12 +1,8 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "rankbind/plan.hpp"
-#include "rankbind/topology.hpp"
 
 namespace rankbind {
 

@@ -3,7 +3,6 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "plan/gpu_mask.hpp"

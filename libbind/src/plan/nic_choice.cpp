@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"

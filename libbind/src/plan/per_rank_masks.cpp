@@ -4,7 +4,6 @@
 
 #include "base/environment.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/slurm.hpp"
 #include "model/vendors.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "model/launchers.hpp"
 #include "plan/planner.hpp"
 

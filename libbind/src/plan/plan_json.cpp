@@ -2,7 +2,6 @@
 
 #include "base/json.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "model/option_names.hpp"
 
 namespace rankbind {

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "model/queries.hpp"
 #include "plan/shares.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/format.hpp"
-#include "base/text.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
 

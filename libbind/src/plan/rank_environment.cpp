@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "plan/plan_json.hpp"

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <string_view>
-
 #include "model/launchers.hpp"
 #include "plan/nic_choice.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

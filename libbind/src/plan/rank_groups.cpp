@@ -1,7 +1,5 @@
 #include "plan/rank_groups.hpp"
 
-#include <map>
-
 namespace rankbind {
 
 std::string RankGroup::who() const {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "plan/cpu_shares.hpp"
 #include "plan/gpu_choice.hpp"
 #include "plan/nic_choice.hpp"

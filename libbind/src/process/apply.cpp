@@ -1,15 +1,12 @@
 #include "process/apply.hpp"
 
 #include <cstdlib>
-#include <map>
 #include <mutex>
 
 #include "base/errors.hpp"
-#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
-#include "rankbind/error.hpp"
 
 namespace rankbind {
 namespace {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "os/kernel.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

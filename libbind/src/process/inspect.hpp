@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "model/observation.hpp"
 
 // Reads other processes from /proc, and changes nothing about them.

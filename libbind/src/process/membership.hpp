@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "model/launchers.hpp"
 
 namespace rankbind {

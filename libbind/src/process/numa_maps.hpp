@@ -1,9 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <string_view>
-
 #include "model/observation.hpp"
 
 namespace rankbind {

@@ -1,11 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "model/launchers.hpp"
-#include "rankbind/plan.hpp"
 
 namespace rankbind {
 

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "rankbind/scheduler.hpp"
 

@@ -8,7 +8,6 @@
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
-#include "base/text.hpp"
 #include "lease/gpu_pool.hpp"
 #include "process/apply.hpp"
 #include "process/bind_history.hpp"
