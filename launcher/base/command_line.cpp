@@ -45,7 +45,7 @@ void add_validators(CLI::Option* declared, const Option& option) {
     try {
       option.read(value);
     } catch (const InputError& error) {
-      throw CLI::ValidationError(name, error.what());
+      reject("{}: {}", name, error.what());
     }
   });
 }

@@ -21,7 +21,7 @@ def assert_refused(result, words):
         ("--wired-b pmi", "unknown option '--wired-b'; see"),
         ("--cores splt", "--cores: 'splt' is not one of split, per-gpu, shared, socket"),
         ("--strict=no", "--strict takes no value"),
-        ("-n 0", "-n: '0' is not a whole number of at least 1"),
+        ("-n 0", "rankbind: -n: '0' is not a whole number of at least 1"),
         ("-n -1", "'-1' is not a whole number"),
         ("-n 1 -n 2", "-n is given twice"),
         ("-n 99999999", "from 1 to 65536 ranks"),

@@ -140,16 +140,17 @@ Check compare_network(const Expectation& expected, const Observation& seen, cons
   const std::string setting = value_of(seen.environment, ucx_variable);
   const Entries entries = split(setting, ',');
   const bool agrees = wanted.empty() || names_expected_devices(expected, topology, entries);
-  if (!agrees && expected.against != Reference::topology) {
-    return {Status::fail, join(wanted), setting, advise_on_devices(expected, topology)};
-  }
-
   // A list may be just as expected, and name a port that has since gone down. But if we know of no
   // fast NIC at all, the expected ones are from a topology file that we were not given.
   const auto is_fast = [](const Nic& nic) { return nic.kind != NicKind::ethernet; };
   const bool can_tell = wanted.empty() || std::ranges::any_of(topology.nics, is_fast);
   std::string cause =
       can_tell && chooses_devices(seen.environment) ? list_fault(topology, entries) : "";
+  // Against a file, a device that does not work is the more exact cause.
+  if (!agrees && expected.against != Reference::topology &&
+      (cause.empty() || expected.against == Reference::plan)) {
+    return {Status::fail, join(wanted), setting, advise_on_devices(expected, topology)};
+  }
   if (cause.empty() && !agrees) cause = why_not_nearest(topology, wanted, entries);
   if (cause.empty()) return caveat.value_or(Check{Status::pass, join(wanted), setting});
   const Nics nearest = nics_nearest_to(seen, gpus);
