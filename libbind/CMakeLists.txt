@@ -1,8 +1,9 @@
 # The pure layers. They ask the system nothing.
 add_layer(libbind_base src/base
-  SOURCES environment.cpp id_set.cpp json.cpp text.cpp)
+  SOURCES environment.cpp host_list.cpp id_set.cpp json.cpp text.cpp)
 add_layer(libbind_model src/model USES libbind_base
-  SOURCES launchers.cpp observation.cpp queries.cpp slurm.cpp vendors.cpp)
+  SOURCES launcher_line.cpp launchers.cpp observation.cpp queries.cpp slurm.cpp slurm_job.cpp
+    vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
   SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
     nic_choice.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
@@ -14,11 +15,11 @@ add_layer(libbind_check src/check USES libbind_plan
 
 # The layers that talk to the system.
 add_layer(libbind_os src/os USES libbind_model
-  SOURCES files.cpp kernel.cpp processes.cpp)
+  SOURCES files.cpp kernel.cpp processes.cpp scontrol.cpp)
 add_layer(libbind_discover src/discover USES libbind_os
-  SOURCES cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp driver_nvidia.cpp
-    drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp nvml.cpp
-    saved_hardware.cpp xml_text.cpp)
+  SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
+    driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
+    nvml.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
   SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan

@@ -77,8 +77,9 @@ void JobPlacer::plan_cpu_shares() {
     const int device = std::exchange(share.local_rank, 0);
     share.rank = 0;
     set_rank_variables(share, 1, request);
-    const MaskTraits& mask = traits(pool_.topology().vendor).mask;
-    if (pool_.size() > 0 && mask.empty_hides_all) share.env[mask.variable] = "";
+    if (pool_.size() > 0) {
+      for (auto& [name, value] : mask_hiding_all(pool_.topology()).set) share.env[name] = value;
+    }
     plans_[{{device}, 0}] = std::move(share);
   }
   states_.resize(plans_.size());

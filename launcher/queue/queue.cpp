@@ -58,7 +58,7 @@ class QueueRun {
     const auto plans = placer_.all_plans();
     Words warnings;
     const Topology& topology = placer_.topology();
-    const auto fault = visible_gpus(topology, options_.placement.request.environment).fault;
+    const auto fault = job_gpus(topology, options_.placement.request.environment).fault;
     if (!fault.empty()) warnings.push_back(fault);
     for (const RankPlan& plan : plans) {
       for (const auto& warning : plan.warnings) append_unique(warnings, "a job " + warning);

@@ -28,7 +28,7 @@ std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
   const Discovery discovery = discovery_for(cuda);
   const Topology topology = describe_machine(discovery);
   std::vector<int> indices;
-  for (const Device& device : visible_gpus(topology, discovery.environment).devices) {
+  for (const Device& device : job_gpus(topology, discovery.environment).devices) {
     append_unique(indices, physical_index(topology, *device.gpu));
   }
   return {traits(topology.vendor).name, indices};
@@ -41,7 +41,7 @@ std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool
   Request request{.pool = own_pool(), .environment = discovery.environment};
   Topology topology = discover(discovery).topology;
   if (per_gpu > 0) {
-    request.ranks = per_gpu * length(visible_gpus(topology, request.environment).devices);
+    request.ranks = per_gpu * length(job_gpus(topology, request.environment).devices);
   } else {
     topology.gpus.clear();
     const int all = CpuLayout(topology).cores_of(*request.pool & topology.allowed_cpus).size();

@@ -37,6 +37,14 @@ struct Resources {
   bool operator==(const Resources&) const = default;
 };
 
+/// The ranks of one program, in a job of several.
+struct ProgramRanks {
+  int ranks = 1;
+  int gpus_per_rank = 1;
+  /// What its ranks inherit besides the request's environment, or in its place.
+  Environment variables;
+};
+
 /// What to place, and the circumstances. The placement options of `rankbind plan` map onto it.
 struct Request {
   /// The most ranks that one node takes.
@@ -46,6 +54,7 @@ struct Request {
   std::optional<int> ranks;
   /// Ids, ranges, UUIDs or PCI addresses, in the order to use them. Default: all visible GPUs.
   std::vector<std::string> gpus;
+  /// 0 makes ranks that see no GPU.
   int gpus_per_rank = 1;
   Mapping mapping = Mapping::cyclic;
   Resources bind_to;
@@ -70,6 +79,9 @@ struct Request {
   /// In a job of several nodes, the global number of local rank 0 and the number of all ranks.
   int first_rank = 0;
   std::optional<int> world_size;
+  /// In a job of several programs, those of all its nodes, in the order of their global ranks.
+  /// They take the place of `gpus_per_rank`, and `ranks` defaults to their sum.
+  std::vector<ProgramRanks> programs;
 };
 
 struct PlannedGpu {

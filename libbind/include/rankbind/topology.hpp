@@ -116,6 +116,9 @@ struct Topology {
   std::vector<Nic> nics;
   /// An IP interface that is up: the default route's, if there is one.
   std::string ip_interface = "lo";
+  /// The ids of the GPUs that Slurm gave this job. Unset outside a job, and where a device cgroup
+  /// already withholds the others.
+  std::optional<IdSet> allocated_gpus;
 
   bool operator==(const Topology&) const = default;
 };

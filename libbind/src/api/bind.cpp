@@ -44,6 +44,9 @@ RankPlan take_own_share(Request request, const std::optional<Membership>& member
                          .launcher_process = Ancestor{.cpus = initial_cpus()}};
   const Membership& place = member ? *member : alone;
   const Environment before = request.environment = environment_before_bind_rank();
+  if (request.gpus_per_rank == 1 && request.gpus.empty()) {
+    request.gpus_per_rank = default_gpus_per_rank(place, before);
+  }
   auto [rank, warnings] = plan_own_share(discover(), std::move(request), place, initial_cpus());
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
   rank.env.emplace(launcher_pid_variable,

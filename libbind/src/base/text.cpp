@@ -103,6 +103,12 @@ std::string shell_quote(std::string_view word) {
   return quoted + "'";
 }
 
+std::string shell_line(const Words& command) {
+  Words quoted(command.size());
+  std::ranges::transform(command, quoted.begin(), shell_quote);
+  return join(quoted, " ");
+}
+
 std::string count_of(long long count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -49,6 +49,9 @@ std::string quote(std::string_view word);
 /// A word as sh must be given it to take it as text.
 std::string shell_quote(std::string_view word);
 
+/// The same for each word of a command, with blanks between them.
+std::string shell_line(const Words& command);
+
 inline double gibibytes(std::uint64_t bytes) { return static_cast<double>(bytes) / 0x1p30; }
 
 /// "1 core", "2 cores".

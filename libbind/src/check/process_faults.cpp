@@ -96,6 +96,21 @@ std::optional<Finding> isolated_by_slurm(const CheckedProcess& checked) {
       "srun --gpu-bind=none ... rankbind PROGRAM; or --gres-flags=allow-task-sharing"};
 }
 
+std::optional<Finding> gpu_of_another_job(const CheckedProcess& checked) {
+  const auto& ours = checked.seen.topology.allocated_gpus;
+  // For another process, the allocation that discovery found is ours and not that process's.
+  if (!ours || checked.seen.inspected) return std::nullopt;
+  RankGpus foreign = checked.gpus;
+  std::erase_if(foreign, [&](const Device& one) { return ours->contains(one.gpu->id); });
+  // A job without GPUs sees them all, and need not use any.
+  const bool unmasked = visible_gpus(checked.seen.topology, checked.seen.environment).masks.empty();
+  if (foreign.empty() || (ours->empty() && unmasked)) return std::nullopt;
+  return Finding{Severity::failure, "foreign-gpu",
+                 fmt::format("it uses {}, but Slurm gave this job {} here", describe(foreign),
+                             ours->empty() ? "none" : ours->str()),
+                 "leave the mask to Slurm, or run it under rankbind"};
+}
+
 std::optional<Finding> nearest_port_down(const CheckedProcess& checked) {
   const Topology& topology = checked.seen.topology;
   const Nics candidates = candidate_nics(topology, {}).nics;
@@ -185,8 +200,9 @@ CpuSet usable_near_cpus(const CheckedProcess& checked) {
 }
 
 std::vector<Finding> find_process_faults(const CheckedProcess& checked) {
-  constexpr std::array tests{squeezed_onto_one_core, main_thread_pinned, isolated_by_slurm,
-                             nearest_port_down,      nccl_has_one_nic,   planned_without_locality};
+  constexpr std::array tests{squeezed_onto_one_core,  main_thread_pinned, isolated_by_slurm,
+                             gpu_of_another_job,      nearest_port_down,  nccl_has_one_nic,
+                             planned_without_locality};
   std::vector<Finding> findings;
   for (const auto test : tests) {
     if (auto finding = test(checked)) findings.push_back(std::move(*finding));

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/errors.hpp"
+#include "discover/allocation.hpp"
 #include "discover/cache.hpp"
 #include "discover/drivers.hpp"
 #include "discover/hardware.hpp"
@@ -108,6 +109,7 @@ Machine discover(const Discovery& discovery) {
   }
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
+  topology.allocated_gpus = allocated_gpus(topology, discovery.environment);
   add_ip_interfaces(topology, interfaces);
   return machine;
 }

@@ -26,7 +26,7 @@ std::string lease_name(const Topology& topology, const Device& device) {
 GpuPool::GpuPool(Topology topology, const Environment& environment, const Words& names,
                  const std::string& root)
     : topology_(std::move(topology)),
-      devices_(choose_gpus(topology_, visible_gpus(topology_, environment), names)),
+      devices_(choose_gpus(topology_, job_gpus(topology_, environment), names)),
       sensors_(open_sensors(topology_, root)),
       lease_directory_(value_of(environment, "RANKBIND_LEASE_DIR")) {
   if (lease_directory_.empty()) lease_directory_ = "/tmp/rankbind-leases";

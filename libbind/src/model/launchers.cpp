@@ -23,6 +23,29 @@ bool has_torchrun_variables(const Environment& environment) {
 
 bool has_plan(const Environment& environment) { return environment.contains(plan_variable); }
 
+/// rankbind's ranks have these launchers' variables too. A real launcher inside such a rank sets
+/// them anew, and they then no longer match the mark.
+struct Imitation {
+  const char* mark;
+  std::array<const char*, 3> variables;
+
+  [[nodiscard]] std::string values(const Environment& environment) const {
+    Words all;
+    for (const char* name : variables) all.push_back(value_of(environment, name));
+    return join(all);
+  }
+};
+
+constexpr Imitation of_open_mpi{
+    "RANKBIND_AS_OPEN_MPI",
+    {"PMIX_NAMESPACE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"}};
+constexpr Imitation of_hydra{"RANKBIND_AS_HYDRA", {"PMI_FD", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"}};
+
+template <const Imitation& imitation>
+bool is_genuine(const Environment& environment) {
+  return lookup(environment, imitation.mark) != imitation.values(environment);
+}
+
 // If the process tree does not show which of two launchers is the inner one, the earlier row wins.
 // clang-format off
 constexpr auto launchers = std::to_array<LauncherTraits>({
@@ -36,9 +59,12 @@ constexpr auto launchers = std::to_array<LauncherTraits>({
      "MVP_COMM_WORLD_RANK|PMI_RANK", "MVP_COMM_WORLD_SIZE|PMI_SIZE"},
     {.name = "Open MPI", .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK",
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .rank = "OMPI_COMM_WORLD_RANK",
-     .size = "OMPI_COMM_WORLD_SIZE",
-     .pins_unless = "OMPI_MCA_hwloc_base_binding_policy|OMPI_MCA_orte_rankfile", .has_cpu_set = true},
-    {"Hydra", Kind::mpi, "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_RANK|PMI_ID", "PMI_SIZE"},
+     .size = "OMPI_COMM_WORLD_SIZE", .is_rank = is_genuine<of_open_mpi>,
+     .pins_unless = "OMPI_MCA_hwloc_base_binding_policy|OMPI_MCA_orte_rankfile", .has_cpu_set = true,
+     .dialect = Dialect::open_mpi},
+    {.name = "Hydra", .local_rank = "MPI_LOCALRANKID", .local_size = "MPI_LOCALNRANKS",
+     .rank = "PMI_RANK|PMI_ID", .size = "PMI_SIZE", .is_rank = is_genuine<of_hydra>,
+     .dialect = Dialect::intel},
     {"PALS", Kind::mpi, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE|PMI_LOCAL_SIZE", "PALS_RANKID|PMI_RANK",
      "PMI_SIZE"},
     {"jsrun", Kind::mpi, "JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_LOCAL_SIZE", "JSM_NAMESPACE_RANK",
@@ -122,6 +148,26 @@ Membership read_membership(const LauncherTraits& launcher, const Environment& en
 }
 
 }  // namespace
+
+LauncherLine Membership::launcher_line() const {
+  if (!launcher.dialect || !launcher_process || launcher_process->arguments.empty()) return {};
+  return read_launcher_line(*launcher.dialect, std::span(launcher_process->arguments).subspan(1));
+}
+
+void imitate_open_mpi(Environment& environment, int rank, int size) {
+  for (const std::string scope : {"OMPI_COMM_WORLD_", "OMPI_COMM_WORLD_LOCAL_"}) {
+    environment[scope + "RANK"] = std::to_string(rank);
+    environment[scope + "SIZE"] = std::to_string(size);
+  }
+  environment["OMPI_COMM_WORLD_NODE_RANK"] = std::to_string(rank);
+  environment[of_open_mpi.mark] = of_open_mpi.values(environment);
+}
+
+void imitate_hydra(Environment& environment, int rank, int size) {
+  environment["MPI_LOCALRANKID"] = std::to_string(rank);
+  environment["MPI_LOCALNRANKS"] = std::to_string(size);
+  environment[of_hydra.mark] = of_hydra.values(environment);
+}
 
 bool is_rank_of_any_launcher(const Environment& environment) {
   return std::ranges::any_of(launchers,

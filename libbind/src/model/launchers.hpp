@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include "model/launcher_line.hpp"
 #include "rankbind/plan.hpp"
 
 namespace rankbind {
@@ -34,6 +35,8 @@ struct LauncherTraits {
   bool has_cpu_set = false;
   /// Whether its programs choose their GPU by local rank, and so must be shown all.
   bool shows_all_gpus = false;
+  /// How to read the arguments of its process, if they may say more than its ranks' variables.
+  std::optional<Dialect> dialect;
 };
 
 /// A process above another in the process tree.
@@ -60,7 +63,15 @@ struct Membership {
   [[nodiscard]] bool started_by(LauncherKind kind) const { return launcher.kind == kind; }
   /// The local size, or else the least that it can be.
   [[nodiscard]] int tasks_here() const { return local_size.value_or(local_rank + 1); }
+  /// The command line of `launcher_process`. It has no parts if it cannot be read.
+  [[nodiscard]] LauncherLine launcher_line() const;
 };
+
+/// Give a rank of rankbind the variables that Open MPI's or MPICH's own launcher would, for a job
+/// on one node. Call each once the rank has the address of its PMIx or PMI-1 server. They are
+/// marked, so that `find_membership` does not take the rank for that launcher's.
+void imitate_open_mpi(Environment& environment, int rank, int size);
+void imitate_hydra(Environment& environment, int rank, int size);
 
 bool is_rank_of_any_launcher(const Environment& environment);
 

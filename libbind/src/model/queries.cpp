@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <set>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -103,5 +104,20 @@ void reject_unknown_gpu(const Topology& topology, const std::string& name) {
 }
 
 std::string sysfs_path(const PciAddress& pci) { return "/sys/bus/pci/devices/" + pci.str(); }
+
+Gpus usable_gpus(const Topology& topology) {
+  Gpus gpus;
+  for (const Gpu& gpu : topology.gpus) {
+    if (gpu.mask_index) gpus.push_back(&gpu);
+  }
+  std::ranges::sort(gpus, {}, &Gpu::mask_index);
+  return gpus;
+}
+
+bool lists_tiles(const Gpus& gpus) {
+  std::set<PciAddress> addresses;
+  for (const Gpu* gpu : gpus) addresses.insert(gpu->pci);
+  return addresses.size() < gpus.size();
+}
 
 }  // namespace rankbind

@@ -34,4 +34,10 @@ const Gpu& require_gpu(const Topology& topology, int id);
 /// The device's directory in sysfs.
 std::string sysfs_path(const PciAddress& pci);
 
+/// The GPUs that no container or cgroup withholds, in the order in which a mask counts them.
+Gpus usable_gpus(const Topology& topology);
+
+/// Whether the GPUs are tiles or partitions, so that some share a PCI address.
+bool lists_tiles(const Gpus& gpus);
+
 }  // namespace rankbind

@@ -4,13 +4,16 @@
 
 #include "base/environment.hpp"
 #include "base/errors.hpp"
+#include "base/host_list.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace rankbind::slurm {
 namespace {
 
-constexpr int max_nodes = 1 << 20;
+IdSet gpu_numbers(const std::string& list) {
+  return list.find_first_not_of("0123456789,-") == std::string::npos ? IdSet::parse(list) : IdSet();
+}
 
 /// One entry of SLURM_CPU_BIND_LIST: a hexadecimal mask, or under map_cpu a CPU's number.
 std::optional<CpuSet> parse_binding(std::string_view entry, bool is_mask) {
@@ -97,8 +100,11 @@ std::optional<CpuSet> step_cpus(const Environment& environment, int tasks) {
 }
 
 IdSet step_gpus(const Environment& environment) {
-  const std::string list = value_of(environment, "SLURM_STEP_GPUS");
-  return list.find_first_not_of("0123456789,-") == std::string::npos ? IdSet::parse(list) : IdSet();
+  return gpu_numbers(value_of(environment, "SLURM_STEP_GPUS"));
+}
+
+IdSet batch_node_gpus(const Environment& environment) {
+  return gpu_numbers(value_of(environment, "SLURM_JOB_GPUS"));
 }
 
 int step_gpu_count(const Environment& environment) {
@@ -106,17 +112,26 @@ int step_gpu_count(const Environment& environment) {
                   number_in(environment, "SLURM_GPUS_ON_NODE").value_or(0));
 }
 
-std::string first_host(std::string_view list) {
-  std::string host;
-  while (!list.empty() && list.front() != ',') {
-    const auto open = list.find_first_of("[,");
-    host += list.substr(0, open);
-    if (open == std::string_view::npos || list[open] == ',') break;
-    list.remove_prefix(open + 1);
-    host += list.substr(0, list.find_first_of("-,]"));
-    list.remove_prefix(std::min(list.find(']'), list.size() - 1) + 1);
+int gpus_in(std::string_view resources) {
+  int total = 0;
+  for (auto entry : split(resources, ',')) {
+    // Slurm 22.05 writes "gres:gpu:2", 23.11 "gres/gpu:2" and 24.05 "gres/gpu=2".
+    if (entry.starts_with("gres:") || entry.starts_with("gres/")) entry.remove_prefix(5);
+    if (entry.substr(0, entry.find_first_of(":=")) != "gpu") continue;
+    total += parse_integer<std::uint16_t>(entry.substr(entry.find_last_of(":=") + 1)).value_or(1);
   }
-  return host;
+  return total;
+}
+
+int gpus_per_task(const Environment& environment) {
+  const auto before_23_11 = lookup(environment, "SLURM_GPUS_PER_TASK");
+  return gpus_in(before_23_11 ? "gpu:" + *before_23_11
+                              : value_of(environment, "SLURM_TRES_PER_TASK"));
+}
+
+std::string first_host(std::string_view list) {
+  const Words hosts = expand_host_list(list, max_nodes);
+  return hosts.empty() ? "" : hosts.front();
 }
 
 }  // namespace rankbind::slurm

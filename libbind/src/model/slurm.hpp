@@ -5,6 +5,8 @@
 // What Slurm's variables say about the step that this process is in.
 namespace rankbind::slurm {
 
+inline constexpr int max_nodes = 1 << 20;
+
 /// Whether srun started this as a task. Batch and salloc shells have SLURM_PROCID too.
 bool is_task(const Environment& environment);
 
@@ -23,8 +25,17 @@ std::optional<CpuSet> step_cpus(const Environment& environment, int tasks);
 /// task's alone. Empty if it does not say.
 IdSet step_gpus(const Environment& environment);
 
+/// The same for the job's GPUs on the node of its batch script, wherever this process is.
+IdSet batch_node_gpus(const Environment& environment);
+
 /// How many GPUs the whole step has on this node, or 0 if Slurm does not say.
 int step_gpu_count(const Environment& environment);
+
+/// The GPUs in a variable or field such as "cpu=2,gres/gpu:a100=2", or 0.
+int gpus_in(std::string_view resources);
+
+/// What --gpus-per-task says, as far as a variable tells. Otherwise 0.
+int gpus_per_task(const Environment& environment);
 
 /// The first host in a list such as "n[07-09,12],m1".
 std::string first_host(std::string_view list);

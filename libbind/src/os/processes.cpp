@@ -1,6 +1,10 @@
 #include "os/processes.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
+
+#include <cstdio>
+#include <memory>
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
@@ -19,6 +23,14 @@ Environment current_environment() {
 
 std::string process_file(pid_t pid, const char* name) {
   return kernel_text(fmt::format("/proc/{}/{}", pid, name));
+}
+
+std::string command_output(const Words& command) {
+  constexpr std::size_t limit = std::size_t{256} << 20;
+  const std::string line = "exec 2>&1 </dev/null; exec " + shell_line(command);
+  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(line.c_str(), "re"), pclose);
+  if (!pipe) return "";
+  return read_up_to(Fd(fcntl(fileno(pipe.get()), F_DUPFD_CLOEXEC, 0)), limit).value_or("");
 }
 
 std::optional<ProcessStatus> process_status(pid_t pid) {

@@ -2,12 +2,16 @@
 
 #include <sys/types.h>
 
+#include "base/text.hpp"
 #include "model/launchers.hpp"
 
 namespace rankbind {
 
 /// The content of /proc/PID/NAME. Empty if the process is gone, or the file is forbidden.
 std::string process_file(pid_t pid, const char* name);
+
+/// What a command prints on stdout and stderr, or the shell's complaint if it is not there.
+std::string command_output(const Words& command);
 
 /// From /proc/PID/stat.
 struct ProcessStatus {

@@ -1,17 +1,28 @@
 #include "plan/gpu_mask.hpp"
 
 #include <algorithm>
-#include <set>
+#include "base/errors.hpp"
 
 namespace rankbind {
 
-Gpus usable_gpus(const Topology& topology) {
-  Gpus gpus;
-  for (const Gpu& gpu : topology.gpus) {
-    if (gpu.mask_index) gpus.push_back(&gpu);
+VisibleGpus job_gpus(const Topology& topology, const Environment& environment) {
+  VisibleGpus visible = visible_gpus(topology, environment);
+  const auto& ours = topology.allocated_gpus;
+  const auto is_foreign = [&](const Device& one) { return !ours->contains(one.gpu->id); };
+  if (!ours || std::erase_if(visible.devices, is_foreign) == 0 || visible.masks.empty()) {
+    return visible;
   }
-  std::ranges::sort(gpus, {}, &Gpu::mask_index);
-  return gpus;
+  const auto fault =
+      fmt::format("{} shows GPUs that Slurm did not give this job, which has {} here",
+                  visible.masks, ours->empty() ? "none" : ours->str());
+  if (visible.devices.empty()) reject("{}; leave the mask to Slurm", fault);
+  visible.fault = fault + "; the others are left out";
+  return visible;
+}
+
+MaskSetting mask_hiding_all(const Topology& topology) {
+  const MaskTraits& mask = traits(topology.vendor).mask;
+  return {{{mask.variable, mask.empty_hides_all ? "" : "-1"}}, mask.inner};
 }
 
 Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix) {
@@ -21,12 +32,6 @@ Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix) {
     if (wanted != "gpu-" && lower_case(gpu->uuid).starts_with(wanted)) matches.push_back(gpu);
   }
   return matches;
-}
-
-bool lists_tiles(const Gpus& gpus) {
-  std::set<PciAddress> addresses;
-  for (const Gpu* gpu : gpus) addresses.insert(gpu->pci);
-  return addresses.size() < gpus.size();
 }
 
 MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) {

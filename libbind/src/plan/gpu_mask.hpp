@@ -31,6 +31,9 @@ struct VisibleGpus {
 /// that the topology cannot confirm or deny.
 VisibleGpus visible_gpus(const Topology& topology, const Environment& environment);
 
+/// Those among them that are the job's. Throws InputError if a mask shows only other jobs' GPUs.
+VisibleGpus job_gpus(const Topology& topology, const Environment& environment);
+
 /// Changes to the environment that show a process exactly some devices.
 struct MaskSetting {
   Environment set;
@@ -41,13 +44,9 @@ struct MaskSetting {
 
 MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices);
 
+MaskSetting mask_hiding_all(const Topology& topology);
+
 /// The GPUs among `gpus` whose UUID starts with `prefix`, in either letter case.
 Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix);
-
-/// The GPUs that no container or cgroup withholds, in the order in which a mask counts them.
-Gpus usable_gpus(const Topology& topology);
-
-/// Whether the GPUs are tiles or partitions, so that some share a PCI address.
-bool lists_tiles(const Gpus& gpus);
 
 }  // namespace rankbind

@@ -64,7 +64,7 @@ class MaskReader {
       if (gpu != nullptr &&
           (!tile || (counts_cards && number >= 0 && number < std::max(gpu->tiles, 2)))) {
         append_unique(result_.devices, Device{gpu, std::string(tile ? entry : "")});
-      } else if (result_.fault.empty()) {
+      } else if (result_.fault.empty() && entry != "-1") {
         result_.fault = fmt::format("in {}, {} is not a valid GPU ID", setting(), quote(entry));
       }
     }

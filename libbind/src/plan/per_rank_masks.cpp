@@ -14,15 +14,17 @@ namespace {
 bool mask_is_common(const Topology& topology, const Membership& member,
                     const Environment& environment) {
   if (!member.launcher_process) return false;
-  return std::ranges::all_of(
-      traits(topology.vendor).mask.all_masks(), [&](const std::string& name) {
-        const auto value = lookup(environment, name);
-        const auto& words = member.launcher_process->arguments;
-        const std::vector pair{name, value.value_or("")};
-        return lookup(member.launcher_process->environment, name) == value ||
-               contains(words, join(pair, "=")) ||
-               std::search(words.begin(), words.end(), pair.begin(), pair.end()) != words.end();
+  const auto parts = member.launcher_line().parts;
+  return std::ranges::all_of(traits(topology.vendor).mask.all_masks(), [&](const auto& name) {
+    const auto value = lookup(environment, name);
+    const auto sets_it = [&](const LinePart& part) {
+      return std::ranges::any_of(part.options, [&](const LineOption& option) {
+        return join(option.values, "=") == name + "=" + value.value_or("");
       });
+    };
+    return lookup(member.launcher_process->environment, name) == value ||
+           (!parts.empty() && std::ranges::all_of(parts, sets_it));
+  });
 }
 
 /// How many GPUs the Slurm step has on this node, or 0 if it does not say.

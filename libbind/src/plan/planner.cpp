@@ -14,11 +14,27 @@ void check_request(const Request& request) {
   if (request.ranks && (*request.ranks < 1 || *request.ranks > Request::max_ranks)) {
     reject("a node takes from 1 to {} ranks, not {}", Request::max_ranks, *request.ranks);
   }
-  if (request.gpus_per_rank < 1) reject("a rank needs at least 1 GPU, if there are any");
+  if (request.gpus_per_rank == 0 && !request.gpus.empty() && request.programs.empty()) {
+    reject("--gpus names GPUs, but --gpus-per-rank 0 uses none");
+  }
   if (request.cores_per_rank && *request.cores_per_rank < 1) reject("a rank needs at least 1 core");
   if (request.cores_per_rank && request.cores == CoreMode::shared) {
     reject("--cores-per-rank gives ranks their own cores, so it contradicts --cores shared");
   }
+}
+
+/// Groups `devices` for `ranks` ranks, and prefers those that earlier programs' ranks use least.
+std::vector<RankGpus> group_least_used(const Topology& topology, std::vector<Device> devices,
+                                       const Request& request, int ranks,
+                                       const std::vector<Device>& used) {
+  const auto uses = [&](const Device& device) { return std::ranges::count(used, device); };
+  std::ranges::stable_sort(devices, {}, uses);
+  const int size = request.gpus_per_rank;
+  if (const auto needed = static_cast<long long>(ranks) * size; needed < length(devices)) {
+    const auto most = uses(devices[needed - 1]);
+    std::erase_if(devices, [&](const Device& device) { return uses(device) > most; });
+  }
+  return group_gpus(topology, std::move(devices), size, !request.gpus.empty());
 }
 
 /// One line for each distinct warning, naming the ranks that have it.
@@ -37,14 +53,10 @@ Planner::Planner(const Topology& topology, Request request)
   check_request(request_);
   request_.environment = users_environment(std::move(request_.environment));
   choose_pool();
-  choose_gpu_groups();
-  const int nodes = std::max(home_nodes(topology_, pool_).size(), 1);
-  ranks_ = request_.ranks.value_or(gpu_groups_.empty() ? nodes : length(gpu_groups_));
-  if (!request_.ranks) {
-    reasons_.push_back(gpu_groups_.empty()
-                           ? "one rank for each NUMA node, as there is no GPU to use"
-                           : count_of(length(gpu_groups_[0]), "GPU") +
-                                 " for each rank, and as many ranks as that allows");
+  if (request_.programs.empty()) {
+    add_only_program();
+  } else {
+    add_each_program();
   }
   auto candidates = candidate_nics(topology_, request_.nics);
   if (request_.bind_to.network) {
@@ -77,47 +89,108 @@ void Planner::choose_pool() {
   }
 }
 
-void Planner::choose_gpu_groups() {
-  const VisibleGpus visible = visible_gpus(topology_, request_.environment);
-  for (const auto* remark : {&visible.fault, &visible.doubt}) {
-    if (!remark->empty()) warnings_.push_back(*remark);
+void Planner::add_only_program() {
+  Program& program = programs_.emplace_back(Program{request_});
+  choose_devices(program);
+  auto& groups = program.gpu_groups;
+  if (!program.devices.empty()) {
+    groups = group_gpus(topology_, program.devices, request_.gpus_per_rank, !request_.gpus.empty());
   }
+  const int nodes = std::max(home_nodes(topology_, pool_).size(), 1);
+  program.ranks = ranks_ = request_.ranks.value_or(groups.empty() ? nodes : length(groups));
+  if (request_.ranks) return;
+  reasons_.push_back(groups.empty() ? "one rank for each NUMA node, as there is no GPU to use"
+                                    : count_of(length(groups[0]), "GPU") +
+                                          " for each rank, and as many ranks as that allows");
+}
+
+void Planner::add_each_program() {
+  const int wanted = request_.ranks.value_or(Request::max_ranks + 1);
+  long long end = -static_cast<long long>(request_.first_rank);
+  std::vector<Device> used;
+  for (const auto& [ranks, gpus_per_rank, variables] : std::exchange(request_.programs, {})) {
+    if (ranks < 1) reject("a program needs at least 1 rank");
+    end += ranks;
+    const int here = static_cast<int>(std::min<long long>(end, wanted)) - ranks_;
+    if (here <= 0) continue;
+    Program& program = programs_.emplace_back(Program{request_, ranks_, here});
+    ranks_ += here;
+    program.request.gpus_per_rank = gpus_per_rank;
+    for (const auto& [name, value] : variables) program.request.environment[name] = value;
+    choose_devices(program);
+    if (program.devices.empty()) continue;
+    program.gpu_groups = group_least_used(topology_, program.devices, program.request, here, used);
+    for (int rank = 0; rank < here; ++rank) {
+      const RankGpus& gpus = program.gpus_of(rank);
+      used.insert(used.end(), gpus.begin(), gpus.end());
+    }
+  }
+  if (ranks_ != request_.ranks.value_or(ranks_)) {
+    reject("the programs have {} for this node, not {}", count_of(ranks_, "rank"), wanted);
+  }
+  check_request({.ranks = ranks_});
+}
+
+void Planner::choose_devices(Program& program) {
+  const Request& request = program.request;
+  if (request.gpus_per_rank < 0) reject("a rank cannot have {} GPUs", request.gpus_per_rank);
+  if (request.gpus_per_rank == 0) return;
+  const VisibleGpus visible = job_gpus(topology_, request.environment);
+  for (const auto* remark : {&visible.fault, &visible.doubt}) {
+    if (!remark->empty()) append_unique(warnings_, *remark);
+  }
+  const auto shown = visible.devices.empty() ? "no GPU" : describe(visible.devices);
   if (!visible.masks.empty()) {
-    reasons_.push_back(fmt::format("{} shows {}", visible.masks,
-                                   visible.devices.empty() ? "no GPU" : describe(visible.devices)));
+    append_unique(reasons_, fmt::format("{} shows {}", visible.masks, shown));
+  } else if (topology_.allocated_gpus) {
+    append_unique(reasons_, "Slurm gave this job " + shown);
   }
   if (const auto withheld = topology_.gpus.size() - usable_gpus(topology_).size(); withheld > 0) {
-    reasons_.push_back(fmt::format("the driver, container or device cgroup withholds {}",
-                                   count_of(static_cast<int>(withheld), "GPU")));
+    append_unique(reasons_, fmt::format("the driver, container or device cgroup withholds {}",
+                                        count_of(static_cast<int>(withheld), "GPU")));
   }
 
-  devices_ = choose_gpus(topology_, visible, request_.gpus);
-  if (request_.gpus_per_rank > std::max(length(devices_), 1)) {
-    reject("each rank needs {} GPUs, but the job has {}", request_.gpus_per_rank, devices_.size());
+  const auto& devices = program.devices = choose_gpus(topology_, visible, request.gpus);
+  if (request.gpus_per_rank > std::max(length(devices), 1)) {
+    reject("each rank needs {} GPUs, but the job has {}", request.gpus_per_rank, devices.size());
   }
-  gpu_groups_ = group_gpus(topology_, devices_, request_.gpus_per_rank, !request_.gpus.empty());
   const VendorTraits& vendor = traits(topology_.vendor);
-  if (!vendor.mask.ordered && request_.visible == Visibility::rotate) {
+  if (!vendor.mask.ordered && request.visible == Visibility::rotate) {
     reject("--visible rotate cannot work on {} GPUs, whose mask has no order; use own or all",
            vendor.name);
   }
 }
 
+int Planner::Program::group_of(int rank) const {
+  return gpu_group_of_rank(rank, ranks, std::max(length(gpu_groups), 1), request.mapping);
+}
+
+RankGpus Planner::Program::gpus_of(int rank) const {
+  return gpu_groups.empty() ? RankGpus() : gpu_groups[group_of(rank)];
+}
+
+const Planner::Program& Planner::program_of(int local_rank) const {
+  return *std::prev(std::ranges::upper_bound(programs_, local_rank, {}, &Program::first));
+}
+
 std::vector<Share> Planner::assign() const {
-  std::vector<RankGpus> groups(ranks_);
-  for (int rank = 0; rank < ranks_ && !gpu_groups_.empty(); ++rank) {
-    groups[rank] =
-        gpu_groups_[gpu_group_of_rank(rank, ranks_, length(gpu_groups_), request_.mapping)];
+  std::vector<RankGpus> groups;
+  groups.reserve(ranks_);
+  for (const Program& program : programs_) {
+    for (int rank = 0; rank < program.ranks; ++rank) groups.push_back(program.gpus_of(rank));
   }
   return assign_shares(topology_, layout_, request_, pool_, nics_, std::move(groups));
 }
 
-MaskSetting Planner::mask_for(const RankGpus& gpus) const {
-  if (gpus.empty()) return {};
-  if (request_.visible == Visibility::all) return mask_showing(topology_, devices_);
+MaskSetting Planner::mask_for(const Program& program, const RankGpus& gpus) const {
+  if (gpus.empty()) {
+    const bool must_hide = program.request.gpus_per_rank == 0 || topology_.allocated_gpus;
+    return must_hide ? mask_hiding_all(topology_) : MaskSetting();
+  }
+  if (request_.visible == Visibility::all) return mask_showing(topology_, program.devices);
   std::vector<Device> shown = gpus;
   if (request_.visible == Visibility::rotate) {
-    auto others = devices_;
+    auto others = program.devices;
     std::rotate(others.begin(), std::ranges::find(others, gpus[0]), others.end());
     for (const Device& device : others) append_unique(shown, device);
   }
@@ -128,7 +201,9 @@ Idle Planner::idle_after(const std::vector<Share>& shares) const {
   CpuSet cpus = request_.bind_to.cpu ? pool_ : CpuSet();
   Nics nics = nics_;
   IdSet gpus;
-  for (const Device& device : devices_) gpus.insert(device.gpu->id);
+  for (const Program& program : programs_) {
+    for (const Device& device : program.devices) gpus.insert(device.gpu->id);
+  }
   for (const Share& share : shares) {
     cpus -= share.cpus;
     for (const Nic* nic : share.nics.nics) std::erase(nics, nic);
@@ -140,13 +215,14 @@ Idle Planner::idle_after(const std::vector<Share>& shares) const {
 Plan Planner::whole() const {
   const auto shares = assign();
   Plan plan{{}, pool_, idle_after(shares), reasons_, warnings_};
-  std::vector<MaskSetting> masks(std::max(length(gpu_groups_), 1));
-  std::ranges::transform(gpu_groups_, masks.begin(),
-                         [&](const RankGpus& gpus) { return mask_for(gpus); });
   plan.ranks.reserve(shares.size());
-  for (int rank = 0; rank < ranks_; ++rank) {
-    const auto& mask = masks[gpu_group_of_rank(rank, ranks_, length(masks), request_.mapping)];
-    plan.ranks.push_back(describe_rank(rank, shares[rank], mask));
+  for (const Program& program : programs_) {
+    std::map<int, MaskSetting> masks;
+    for (int rank = program.first; rank < program.first + program.ranks; ++rank) {
+      const auto [mask, is_new] = masks.try_emplace(program.group_of(rank - program.first));
+      if (is_new) mask->second = mask_for(program, shares[rank].gpus);
+      plan.ranks.push_back(describe_rank(rank, shares[rank], mask->second));
+    }
   }
   gather_warnings(plan);
   return plan;
@@ -154,7 +230,7 @@ Plan Planner::whole() const {
 
 RankPlan Planner::one_rank(int local_rank) const {
   const Share share = assign().at(local_rank);
-  return describe_rank(local_rank, share, mask_for(share.gpus));
+  return describe_rank(local_rank, share, mask_for(program_of(local_rank), share.gpus));
 }
 
 RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const {
@@ -168,10 +244,11 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   if (everyone.cores == CoreMode::per_gpu) everyone.cores = CoreMode::split;
   const auto shares = assign_shares(topology_, layout_, everyone, pool_, nics_, std::move(groups));
 
-  Share own{devices_, {}, {}, {{}, Closeness::pcie_switch}};
+  const std::vector<Device>& devices = program_of(local_rank).devices;
+  Share own{devices, {}, {}, {{}, Closeness::pcie_switch}};
   for (int i = occupancy.place; i < length(shares); i += occupancy.ranks_per_gpu) {
     const Share& share = shares[i];
-    if (std::ranges::find(devices_, share.gpus[0].gpu, &Device::gpu) == devices_.end()) continue;
+    if (std::ranges::find(devices, share.gpus[0].gpu, &Device::gpu) == devices.end()) continue;
     own.wanted = {own.wanted.near | share.wanted.near, own.wanted.extra | share.wanted.extra};
     own.cpus |= share.cpus;
     for (const Nic* nic : share.nics.nics) append_unique(own.nics.nics, nic);
@@ -182,7 +259,7 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   if (request_.cores_per_rank) {
     own.cpus = CpuAllocator(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
   }
-  return describe_rank(local_rank, own, mask_showing(topology_, devices_));
+  return describe_rank(local_rank, own, mask_showing(topology_, devices));
 }
 
 Plan plan(const Topology& topology, const Request& request) {

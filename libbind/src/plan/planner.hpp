@@ -31,10 +31,27 @@ class Planner {
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  /// This node's ranks of one program.
+  struct Program {
+    /// With the program's own variables and GPUs for each rank.
+    Request request;
+    int first = 0;
+    int ranks = 0;
+    std::vector<Device> devices;
+    std::vector<RankGpus> gpu_groups;
+
+    /// `rank` counts from `first`.
+    [[nodiscard]] int group_of(int rank) const;
+    [[nodiscard]] RankGpus gpus_of(int rank) const;
+  };
+
   void choose_pool();
-  void choose_gpu_groups();
+  void add_only_program();
+  void add_each_program();
+  void choose_devices(Program& program);
+  [[nodiscard]] const Program& program_of(int local_rank) const;
   [[nodiscard]] std::vector<Share> assign() const;
-  [[nodiscard]] MaskSetting mask_for(const RankGpus& gpus) const;
+  [[nodiscard]] MaskSetting mask_for(const Program& program, const RankGpus& gpus) const;
   [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share,
                                        const MaskSetting& mask) const;
   void add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const;
@@ -47,8 +64,7 @@ class Planner {
   Request request_;
   CpuLayout layout_;
   CpuSet pool_;
-  std::vector<Device> devices_;
-  std::vector<RankGpus> gpu_groups_;
+  std::vector<Program> programs_;
   Nics nics_;
   int ranks_ = 0;
   std::vector<std::string> reasons_;

@@ -13,11 +13,13 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
   rank.rank = request_.first_rank + local_rank;
   rank.bind_to = request_.bind_to;
   rank.memory = request_.memory;
+  rank.env = mask.set;
+  rank.unset = mask.unset;
   if (!share.gpus.empty()) add_gpus(rank, share, mask);
   if (rank.bind_to.cpu) add_cpus(rank, share);
   if (rank.bind_to.memory) add_memory(rank, share);
   if (!share.nics.nics.empty()) add_nics(rank, share);
-  set_rank_variables(rank, ranks_, request_);
+  set_rank_variables(rank, ranks_, program_of(local_rank).request);
   return rank;
 }
 
@@ -25,8 +27,6 @@ void Planner::add_gpus(RankPlan& rank, const Share& share, const MaskSetting& ma
   for (const Device& device : share.gpus) {
     rank.gpus.push_back({device.gpu->id, device.gpu->pci, device.gpu->uuid});
   }
-  rank.env = mask.set;
-  rank.unset = mask.unset;
   const auto ordinal = std::ranges::find(mask.ordinals, share.gpus[0]) - mask.ordinals.begin();
   rank.device = static_cast<int>(ordinal);
   rank.env["RANKBIND_DEVICE"] = std::to_string(ordinal);
@@ -78,7 +78,7 @@ void Planner::add_memory(RankPlan& rank, const Share& share) const {
 void Planner::add_nics(RankPlan& rank, const Share& share) const {
   rank.nics = names_of(share.nics.nics);
   rank.reasons.push_back(fmt::format("{} {}", join(rank.nics), describe(share.nics.closeness)));
-  set_network_variables(rank, topology_, share.nics.nics, request_);
+  set_network_variables(rank, topology_, share.nics.nics, program_of(rank.local_rank).request);
 }
 
 }  // namespace rankbind

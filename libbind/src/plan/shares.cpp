@@ -70,7 +70,8 @@ void assign_cpus(const Topology& topology, const CpuLayout& layout, const Reques
   std::vector<WantedCpus> wants;
   for (const Share* share : shares) wants.push_back(share->wanted);
 
-  const bool per_gpu = request.cores == CoreMode::per_gpu && !shares[0]->gpus.empty();
+  // Dividing all the cores among the GPUs would leave none for ranks without one, which come last.
+  const bool per_gpu = request.cores == CoreMode::per_gpu && !shares.back()->gpus.empty();
   std::vector<CpuSet> cpus;
   if (request.cores == CoreMode::shared) {
     for (const WantedCpus& wanted : wants) cpus.push_back(allocator.everything_near(wanted.near));
@@ -136,16 +137,18 @@ std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layo
   for (int rank = 0; rank < length(groups); ++rank) {
     Share& share = *in_order.emplace_back(&shares[rank]);
     share.gpus = std::move(groups[rank]);
-    share.wanted.near = near_cpus(share.gpus);
-    if (request.cores == CoreMode::socket) {
+    share.wanted.near = share.gpus.empty() ? topology.cpus : near_cpus(share.gpus);
+    if (request.cores == CoreMode::socket && !share.gpus.empty()) {
       share.wanted.extra = gpuless_nodes_on_socket(topology, share.wanted.near);
     }
   }
-  if (shares[0].gpus.empty()) {
+  if (std::ranges::all_of(shares, &RankGpus::empty, &Share::gpus)) {
     choose_near_cpus_without_gpus(topology, layout, request, pool, in_order);
   } else {
     // Ranks of one GPU become neighbours, and a GPU's share does not depend on the mask's order.
-    std::ranges::stable_sort(in_order, {}, [](const Share* one) { return one->gpus[0].gpu->id; });
+    std::ranges::stable_sort(in_order, {}, [](const Share* one) {
+      return one->gpus.empty() ? IdSet::max_id + 1 : one->gpus[0].gpu->id;
+    });
   }
   assign_cpus(topology, layout, request, pool, in_order);
   if (request.cores != CoreMode::shared) mark_overlaps(layout, shares);

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "base/environment.hpp"
+#include "model/slurm.hpp"
 #include "os/processes.hpp"
+#include "os/scontrol.hpp"
 
 namespace rankbind {
 namespace {
@@ -29,6 +31,22 @@ std::optional<Membership> own_membership(const Environment& environment, bool on
   };
   auto member = find_membership(environment, read_lineage(getppid(), is_no_rank));
   return member && !is_in_interactive_shell(*member, environment) ? member : std::nullopt;
+}
+
+int default_gpus_per_rank(const Membership& member, const Environment& environment) {
+  if (!member.started_by(LauncherKind::slurm)) return 1;
+  const int most = slurm::step_gpu_count(environment) / member.tasks_here();
+  const std::string binding = value_of(environment, "SLURMD_TRES_BIND");
+  // A task that Slurm bound is shown only its own GPUs, and takes them all.
+  if (most < 2 || (member.tasks_here() > 1 && !binding.empty() && !binding.ends_with("none"))) {
+    return 1;
+  }
+  int each = slurm::gpus_per_task(environment);
+  // Before 23.11, srun's own option leaves no variable, and no binding for a task that is alone.
+  if (each == 0 && (member.tasks_here() == 1 || !binding.empty())) {
+    each = slurm::ask_for_gpus_per_task(environment);
+  }
+  return std::clamp(each, 1, most);
 }
 
 std::optional<Membership> effective_membership(Environment environment,

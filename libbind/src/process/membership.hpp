@@ -7,6 +7,9 @@ namespace rankbind {
 /// This process's place in a job. With `only_slurm`, other launchers' variables are ignored.
 std::optional<Membership> own_membership(const Environment& environment, bool only_slurm = false);
 
+/// The GPUs that a rank gets unless the user says: srun's --gpus-per-task, or else 1.
+int default_gpus_per_rank(const Membership& member, const Environment& environment);
+
 using MembershipFinder = std::function<std::optional<Membership>(const Environment&)>;
 
 /// What `find` says, except that a rankbind that wraps another launcher's rank, and stays to

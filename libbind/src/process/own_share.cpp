@@ -18,14 +18,14 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
                         const Environment& environment) {
   auto list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_set");
   if (!list) list = lookup(environment, "OMPI_MCA_hwloc_base_cpu_list");
-  const auto& words = member.launcher_process->arguments;  // Version 5 has it nowhere else.
-  for (std::size_t i = 1; !list && i + 1 < words.size(); ++i) {
-    if (words[i] == "--cpu-set" || words[i] == "--cpu-list") list = words[i + 1];
+  bool threads = environment.contains("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus");
+  for (const LinePart& part : member.launcher_line().parts) {  // Version 5 has it nowhere else.
+    for (const auto& [name, values, words] : part.options) {
+      if (!list && (name == "cpu-set" || name == "cpu-list")) list = join(values);
+      threads |= name == "use-hwthread-cpus";
+    }
   }
   if (!list) return topology.cpus;
-
-  const bool threads = environment.contains("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus") ||
-                       contains(words, "--use-hwthread-cpus");
   const auto units = CpuLayout(topology).units(topology.allowed_cpus,
                                                threads ? Granularity::thread : Granularity::core);
   CpuSet cpus;
@@ -33,6 +33,21 @@ CpuSet open_mpi_cpu_set(const Topology& topology, const Membership& member,
     if (place < length(units)) cpus |= units[place].cpus;
   }
   return cpus;
+}
+
+/// Slurm 22.05 removes the mask under --gpu-bind=none, and a container may have no scontrol to ask.
+void require_known_gpus(const Topology& topology, const Membership& member,
+                        const Environment& environment) {
+  if (!member.started_by(LauncherKind::slurm) || topology.allocated_gpus) return;
+  const int count = slurm::step_gpu_count(environment);
+  const VisibleGpus visible = visible_gpus(topology, environment);
+  if (count > 0 && visible.masks.empty() && count < length(visible.devices) &&
+      !lists_tiles(usable_gpus(topology))) {
+    reject(
+        "Slurm gave this step {} of the node's {} GPUs, and neither a mask nor scontrol says "
+        "which; leave out srun's --gpu-bind=none",
+        count, visible.devices.size());
+  }
 }
 
 int ranks_of(int tasks, int each) {
@@ -56,6 +71,7 @@ std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& 
 
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus) {
+  require_known_gpus(topology, member, request.environment);
   std::vector<std::string> warnings;
   const auto pool = launcher_pool(topology, member, request.environment, own_cpus);
   request.pool = pool.value_or(own_cpus);
@@ -84,10 +100,11 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
   }
   warnings.insert(warnings.end(), planner.warnings().begin(), planner.warnings().end());
 
-  const auto visible = visible_gpus(topology, request.environment).devices;
+  const auto visible = job_gpus(topology, request.environment).devices;
   const int rank = member.local_rank;
-  if (planner.ranks() == 1 || visible.empty() || !request.gpus.empty() ||
-      topology.gpus.size() == 1) {
+  const bool chooses_gpus =
+      !request.gpus.empty() || request.gpus_per_rank == 0 || !request.programs.empty();
+  if (planner.ranks() == 1 || visible.empty() || chooses_gpus || topology.gpus.size() == 1) {
     return {planner.one_rank(rank), warnings};
   }
   if (!shown_own_gpus(topology, visible, member, request.environment, request.gpus_per_rank)) {
@@ -115,7 +132,8 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
 TaskPool pool_of_task(const Topology& topology, const Environment& environment,
                       const Membership& task, const CpuSet& own_cpus) {
   TaskPool pool{launcher_pool(topology, task, environment, own_cpus).value_or(own_cpus)};
-  const auto visible = visible_gpus(topology, environment).devices;
+  require_known_gpus(topology, task, environment);
+  const auto visible = job_gpus(topology, environment).devices;
   if (task.tasks_here() > 1 && !visible.empty() &&
       shown_own_gpus(topology, visible, task, environment)) {
     pool.own = plan_own_share(topology, {.environment = environment}, task, own_cpus).plan.cpus;

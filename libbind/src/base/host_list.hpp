@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/text.hpp"
+
+namespace rankbind {
+
+/// The names in a list such as "n[07-09,12],r[1-2]m1". Throws InputError if its brackets are
+/// malformed, or it has more than `most` names.
+Words expand_host_list(std::string_view list, std::size_t most);
+
+}  // namespace rankbind
