@@ -4,21 +4,23 @@ add_layer(launcher_supervise supervise USES launcher_base
   SOURCES descendants.cpp event_loop.cpp guard.cpp leftovers.cpp line_merger.cpp sink.cpp
     spawn.cpp supervisor.cpp)
 add_layer(launcher_wireup wireup USES launcher_supervise
-  SOURCES forbid_singleton_mpi.cpp mpi_library.cpp pmi1_protocol.cpp pmi1_server.cpp torch.cpp
-    wire_up.cpp)
+  SOURCES forbid_singleton_mpi.cpp mpi_library.cpp pmi1_protocol.cpp pmi1_server.cpp rrun.cpp
+    rrun_protocol.cpp rrun_server.cpp sockets.cpp torch.cpp wire_up.cpp)
 add_layer(launcher_handover handover USES launcher_wireup
-  SOURCES escape.cpp handover.cpp hosts.cpp launcher_commands.cpp)
+  SOURCES batch_hosts.cpp escape.cpp find_launcher.cpp handover.cpp hosts.cpp in_front.cpp
+    launcher_command.cpp launcher_pinning.cpp mpirun_command.cpp slurm_step.cpp srun_command.cpp)
 add_layer(launcher_render render USES launcher_base
   SOURCES audit_summary.cpp audit_text.cpp export_rankfile.cpp export_shell.cpp export_slurm.cpp
     picture.cpp picture_output.cpp picture_svg.cpp picture_text.cpp plan_text.cpp table.cpp)
 add_layer(launcher_run run USES launcher_handover launcher_render libbind_lease
-  SOURCES decide.cpp launch.cpp local_ranks.cpp rank_output.cpp reserve.cpp run.cpp wrap.cpp)
+  SOURCES decide.cpp launch.cpp local_ranks.cpp prepare_ranks.cpp rank_output.cpp reserve.cpp
+    run.cpp wrap.cpp)
 add_layer(launcher_queue queue USES launcher_wireup launcher_render libbind_scheduler
   SOURCES attempt.cpp backlog.cpp job_command.cpp job_lines.cpp job_placer.cpp journal.cpp
     progress.cpp queue.cpp)
 add_layer(launcher_commands commands USES launcher_run launcher_queue libbind_api
-  SOURCES check.cpp check_sources.cpp dispatch.cpp gpus.cpp plan.cpp queue.cpp run.cpp
-    shared_options.cpp topo.cpp)
+  SOURCES check.cpp check_sources.cpp dispatch.cpp gpus.cpp plan.cpp programs.cpp queue.cpp
+    run.cpp shared_options.cpp topo.cpp)
 
 target_include_directories(launcher_base PUBLIC .)
 target_link_libraries(launcher_base PRIVATE CLI11::CLI11)

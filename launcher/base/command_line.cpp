@@ -4,11 +4,14 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "base/lists.hpp"
 
 namespace rankbind {
 namespace {
 
-bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
+std::string last_name(const Option& option) {
+  return option.names.substr(option.names.rfind(',') + 1);
+}
 
 /// The man page and the completion script read this layout.
 class HelpLayout : public CLI::Formatter {
@@ -33,7 +36,7 @@ class HelpLayout : public CLI::Formatter {
 };
 
 void add_validators(CLI::Option* declared, const Option& option) {
-  const std::string name = option.names.substr(option.names.rfind(',') + 1);
+  const std::string name = last_name(option);
   if (!option.value.empty()) {
     const bool once = (option.traits & Option::repeatable) == 0;
     declared->take_all()->option_text(option.value)->each([=](const std::string& value) {
@@ -51,6 +54,8 @@ void add_validators(CLI::Option* declared, const Option& option) {
 }
 
 }  // namespace
+
+bool is_option(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
 
 /// CLI11 checks and stores the options. We find where they end, because it would take a misspelt
 /// option for the program's name, and has no spelling like "-np".
@@ -71,7 +76,8 @@ class CommandLine::Parser {
   /// Takes the options at the start of `words`, and any "--" after them. Returns the rest.
   std::span<const std::string> take_options(std::span<const std::string> words) {
     while (!words.empty() && is_option(words[0])) {
-      if (words[0] == "--") return words.subspan(1);
+      line_.has_dashes_ = words[0] == "--";
+      if (line_.has_dashes_) return words.subspan(1);
       words = words.subspan(take_option(words));
     }
     return words;
@@ -89,7 +95,12 @@ class CommandLine::Parser {
   /// Returns the number of words that the option has.
   std::size_t take_option(std::span<const std::string> words) {
     std::string word = words[0];
-    if (word == "-np" || word.starts_with("-np=")) word.erase(2, 1);
+    const std::string spelling = word.substr(0, word.find('='));
+    if (const Option* exact = line_.find(spelling)) {
+      if (contains(exact->aliases, spelling)) word.replace(0, spelling.size(), last_name(*exact));
+    } else if (line_.explain_unknown && spelling != "-h" && spelling != "--help") {
+      line_.explain_unknown(spelling);
+    }
     const auto end = word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
     const CLI::Option* option = find(word, word.substr(0, end));
     if (option == app_.get_help_ptr()) throw HelpRequest{app_.help()};
@@ -103,11 +114,17 @@ class CommandLine::Parser {
       if (attached) reject("{} takes no value", given.name);
       return 1;
     }
-    if (!attached && words.size() == 1)
+    if (!attached && words.size() == 1) {
       reject("{0} needs a value: {0} {1}", word, option->get_option_text());
-    given.value =
-        taken_.emplace_back(attached ? word.substr(word[end] == '=' ? end + 1 : end) : words[1]);
-    return attached ? 1 : 2;
+    }
+    std::string value = attached ? word.substr(word[end] == '=' ? end + 1 : end) : words[1];
+    std::size_t count = attached ? 1 : 2;
+    if ((given.traits & Option::takes_pair) != 0 && value.find('=') == std::string::npos) {
+      if (count == words.size()) reject("{0} needs a name and a value: {0} VAR VALUE", spelling);
+      value += "=" + words[count++];
+    }
+    given.value = taken_.emplace_back(std::move(value));
+    return count;
   }
 
   [[nodiscard]] const CLI::Option* find(const std::string& word, const std::string& name) const {
@@ -161,6 +178,15 @@ void CommandLine::parse(std::span<const std::string> words,
     }
   }
   parser.store();
+}
+
+const Option* CommandLine::find(std::string_view spelling) const {
+  for (const auto& [title, option] : options_) {
+    if (contains(split(option.names, ','), spelling) || contains(option.aliases, spelling)) {
+      return &option;
+    }
+  }
+  return nullptr;
 }
 
 bool CommandLine::has(std::string_view name) const {

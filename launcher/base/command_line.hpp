@@ -7,6 +7,8 @@
 
 namespace rankbind {
 
+bool is_option(std::string_view word);
+
 /// One option, declared once for the parser, the help, and the commands that pass it on.
 struct Option {
   /// Stores a value. An InputError that it throws gets the option's name in front.
@@ -20,6 +22,10 @@ struct Option {
     not_for_ranks = 4,
     /// `check` passes it to the probes that it launches.
     for_probes = 8,
+    /// Its value "A=B" may also be the two words A and B.
+    takes_pair = 16,
+    /// In a job of several programs, each has its own.
+    per_program = 32,
   };
 
   /// Such as "-g,--gpus".
@@ -29,6 +35,8 @@ struct Option {
   std::string help;
   Reader read;
   unsigned traits = 0;
+  /// mpiexec's spellings of it, such as "-np", which CLI11 cannot declare.
+  Words aliases;
 };
 
 using Options = std::vector<Option>;
@@ -50,6 +58,10 @@ class CommandLine {
   /// The help lists the options under this title. An empty one hides them.
   void add(const std::string& title, Options options);
 
+  /// Called with the name of an option that is not this command's. It may throw a better message
+  /// than "unknown option".
+  std::function<void(const std::string& name)> explain_unknown;
+
   /// Reads options up to the first other word or "--", and returns the words after them.
   /// Throws InputError, or HelpRequest for --help.
   Words parse_before_program(std::span<const std::string> words);
@@ -67,6 +79,11 @@ class CommandLine {
   [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] bool has(Option::Trait trait) const;
 
+  /// The option that is spelt exactly so, if there is one.
+  [[nodiscard]] const Option* find(std::string_view spelling) const;
+  /// Whether "--" stood before the program.
+  [[nodiscard]] bool has_dashes() const { return has_dashes_; }
+
   struct HelpRequest {
     std::string text;
   };
@@ -79,6 +96,7 @@ class CommandLine {
   /// Each with its title.
   std::vector<std::pair<std::string, Option>> options_;
   std::vector<Given> given_;
+  bool has_dashes_ = false;
 };
 
 }  // namespace rankbind

@@ -6,7 +6,10 @@
 #include "base/messages.hpp"
 #include "check/compare.hpp"
 #include "discover/hardware.hpp"
+#include "model/slurm.hpp"
+#include "os/scontrol.hpp"
 #include "process/apply.hpp"
+#include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {
@@ -26,6 +29,7 @@ std::optional<Advice> memory_obstacle(std::span<const RankPlan> ranks) {
 Placement Placement::from_environment() {
   skip_hwloc_plugins();
   Placement placement{{.environment = current_environment()}};
+  slurm::forget_submitting_step(placement.request.environment);
   placement.topology_file = value_of(placement.request.environment, topology_variable);
   return placement;
 }
@@ -40,6 +44,32 @@ Machine Placement::discover() const {
 
 Topology Placement::describe() const {
   return topology_file.empty() ? discover().topology : load_topology(topology_file);
+}
+
+Request Placement::request_on(const Topology& topology) const {
+  const Environment& environment = request.environment;
+  if (slurm::allocated_nodes(environment) != 1 || !environment.contains("SLURMD_NODENAME") ||
+      is_rank_of_any_launcher(environment)) {
+    return request;
+  }
+  // Spare a launch the call to Slurm's controller if the answer cannot matter.
+  const slurm::Job guess = slurm::job_from_variables(environment);
+  const bool may_have_tasks =
+      guess.tasks_are_ranks() || guess.tasks_per_node > 1 || guess.tasks_per_gpu > 0;
+  if (!may_have_tasks || (request.ranks && guess.gpus_per_task < 2)) return request;
+
+  const slurm::Job job = slurm::ask_for_job(environment).value_or(guess);
+  Request followed = request;
+  if (!request.ranks && job.tasks_are_ranks()) followed.ranks = job.tasks;
+  take_gpus_per_task(followed, topology, gpus_per_task_in(job));
+  return followed;
+}
+
+int Placement::gpus_per_task_in(const slurm::Job& job) const {
+  const bool users_choice =
+      states_gpus_per_rank || !request.gpus.empty() || !request.programs.empty();
+  const bool ranks_are_tasks = job.tasks_are_ranks() && request.ranks.value_or(0) <= job.tasks;
+  return ranks_are_tasks && !users_choice ? job.gpus_per_task : 0;
 }
 
 Environment Placement::environment_for_programs() const {

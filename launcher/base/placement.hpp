@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "discover/discover.hpp"
-#include "rankbind/plan.hpp"
+#include "model/slurm_job.hpp"
 
 namespace rankbind {
 
@@ -18,6 +18,13 @@ struct Placement {
   [[nodiscard]] Machine discover() const;
   /// The machine in the topology file, which may be another; without a file, this one.
   [[nodiscard]] Topology describe() const;
+
+  /// The request for ranks on this node. In a Slurm job of this one node, it follows the job's
+  /// tasks and their GPUs wherever the user has not said otherwise.
+  [[nodiscard]] Request request_on(const Topology& topology) const;
+
+  /// The GPUs for each rank that the job's --gpus-per-task implies, or 0 if it does not apply.
+  [[nodiscard]] int gpus_per_task_in(const slurm::Job& job) const;
 
   /// What programs inherit. It names the topology file, so that they see the same machine.
   [[nodiscard]] Environment environment_for_programs() const;
@@ -32,6 +39,8 @@ struct Placement {
   bool strict = false;
   /// NVML will be opened anyway, so discovery may ask it too.
   bool needs_sensors = false;
+  /// The user gave --gpus-per-rank.
+  bool states_gpus_per_rank = false;
 };
 
 }  // namespace rankbind

@@ -5,10 +5,22 @@
 
 namespace rankbind {
 
+struct Program {
+  /// Its name and arguments.
+  Words command;
+  /// The absolute directory to start it in. Empty for ours.
+  std::string directory;
+  /// In a job of several programs, its own options, for a hand-over to pass on.
+  Words options;
+};
+
 /// What to run in each rank, whoever starts the ranks.
 struct ProgramOptions {
-  /// The program and its arguments.
-  Words command;
+  /// If there are several, `Request::programs` has their ranks.
+  std::vector<Program> programs;
+  /// Directories in which the outer launcher would have looked for the program, before and after
+  /// those of PATH.
+  Words look_first, look_last;
   bool torch = false;
   bool dry_run = false;
   bool verbose = false;

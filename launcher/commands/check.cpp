@@ -130,7 +130,7 @@ int check_probes(const CheckOptions& options) {
   // A rank of another launcher becomes its own probe, and so has nothing to gather.
   const bool launches = request.ranks || !own_membership(request.environment);
   const bool gathers = launches && !options.json;
-  Words& command = probes.program.command = {own_executable(), "check"};
+  Words& command = probes.program.programs.emplace_back().command = {own_executable(), "check"};
   command.insert(command.end(), options.for_probes.begin(), options.for_probes.end());
   if (options.json || gathers) command.emplace_back("--json");
   probes.supervision.keep_going = launches;

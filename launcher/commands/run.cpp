@@ -3,6 +3,7 @@
 #include "base/choices.hpp"
 #include "base/values.hpp"
 #include "commands/commands.hpp"
+#include "commands/programs.hpp"
 #include "commands/shared_options.hpp"
 
 namespace rankbind {
@@ -11,6 +12,8 @@ namespace {
 constexpr const char* run_summary =
     "Start ranks, each bound to its GPU's nearest cores, memory and NICs.\n"
     "As a rank of mpirun, srun or torchrun, bind that rank and become PROGRAM.\n"
+    "In front of their own line, run it with each rank bound: rankbind mpirun -np 8 PROGRAM\n"
+    "Several programs make one job: rankbind -n 1 PROGRAM : -n 2 PROGRAM\n"
     "\n"
     "Other commands, each with its own --help:\n"
     "  rankbind plan            show where ranks would go, and why\n"
@@ -19,15 +22,6 @@ constexpr const char* run_summary =
     "  rankbind gpus            show the GPUs' load and health, and who holds them\n"
     "  rankbind queue           run many independent jobs over the GPUs\n"
     "  rankbind --version";
-
-void set_variable(Environment& environment, const std::string& setting) {
-  const auto equals = setting.find('=');
-  const std::string name = setting.substr(0, equals);
-  if (name.empty() || (equals == std::string::npos && !environment.contains(name))) {
-    reject("{} is neither VAR=value nor a variable that is set", quote(setting));
-  }
-  if (equals != std::string::npos) environment[name] = setting.substr(equals + 1);
-}
 
 using enum Option::Trait;
 
@@ -48,58 +42,107 @@ Options wire_up_options(RunOptions& options) {
            store(options.mpi, parse_choice<MpiMode>), not_for_ranks},
           {"--torch", "", "set torch.distributed's variables, and show all GPUs",
            set_to(options.program.torch, true)},
-          {"-H,--hosts", "LIST", "HOST[:RANKS],...: start ranks there through mpirun",
-           [&](const auto& list) { add_hosts(options.hosts, list); }, repeatable | not_for_ranks},
-          {"--hostfile", "FILE", "the same from a file: HOST, HOST:N or HOST slots=N",
-           [&](const auto& path) { add_hostfile(options.hosts, path); }, not_for_ranks},
-          {"--dry-run", "", "print the mpirun or srun command, or else the plan",
+          {"-H,--hosts",
+           "LIST",
+           "HOST[:RANKS],...: start ranks there through mpirun",
+           [&](const auto& list) { add_hosts(options.hosts, list); },
+           repeatable | not_for_ranks,
+           {"-host", "--host", "-hosts"}},
+          {"-f,--hostfile",
+           "FILE",
+           "the same from a file: HOST, HOST:N or HOST slots=N",
+           [&](const auto& path) { add_hostfile(options.hosts, path); },
+           not_for_ranks,
+           {"-hostfile", "-machinefile", "--machinefile"}},
+          {"-N,--ppn",
+           "N",
+           "ranks on each node",
+           store(options.ranks_per_node, parse_count),
+           places | not_for_ranks,
+           {"-ppn"}},
+          {"--oversubscribe",
+           "",
+           "let -n exceed the hosts' counts",
+           set_to(options.oversubscribe, true),
+           not_for_ranks,
+           {"-oversubscribe"}},
+          {"--allow-run-as-root",
+           "",
+           "pass this to the Open MPI line that follows",
+           set_to(options.allow_root, true),
+           not_for_ranks,
+           {"-allow-run-as-root"}},
+          {"--dry-run", "", "print the launcher's command, or else the plan",
            set_to(options.program.dry_run, true), not_for_ranks}};
+}
+
+Options rrun_options(RrunOptions& rrun) {
+  const auto absolute = [](const std::string& path) { return std::filesystem::absolute(path); };
+  return {{"-d", "DIR", "also let ranks meet through files, in a new subdirectory",
+           store(rrun.directory, absolute), not_for_ranks},
+          {"--file-backend", "", "let them meet only through files", set_to(rrun.only_files, true)},
+          {"--no-cleanup", "", "keep that subdirectory", set_to(rrun.keep_files, true)},
+          {"--no-rrun", "", "set no RRUN_ variable", set_to(rrun.enabled, false)}};
+}
+
+/// A hand-over gives these to the rankbind that wraps each rank.
+Options internal_options(RunOptions& options) {
+  const auto append_to = [](Words& list) {
+    return [&list](const std::string& directory) { list.push_back(directory); };
+  };
+  return {{"--wired-by", "MODE", "the one protocol that the launcher serves",
+           store(options.wired_by, parse_choice<MpiMode>)},
+          {"--by-rank", "", "run the one of several programs that has this rank",
+           set_to(options.by_rank, true), not_for_ranks},
+          {"--look-first", "DIR", "look for the program there, before PATH",
+           append_to(options.program.look_first), repeatable | not_for_ranks},
+          {"--look-last", "DIR", "the same, after PATH", append_to(options.program.look_last),
+           repeatable | not_for_ranks},
+          {"--job-key", "NAME", "the name of the subdirectory for -d", store(options.rrun.job_key),
+           not_for_ranks}};
 }
 
 Options other_options(RunOptions& options) {
   Environment& environment = options.placement.request.environment;
-  return {{"-x,--set-env", "VAR=VALUE", "set a variable in every rank",
-           [&](const auto& setting) { set_variable(environment, setting); }, repeatable},
-          {"--reserve", "", "wait until the ranks can lease GPUs of their own",
-           set_to(options.reserve, true)},
-          {"--slurm", "", "insist on being a task of srun", set_to(options.slurm, true)},
-          local_size_option(options.local_size),
-          {"-v,--verbose", "", "print each rank's binding", set_to(options.program.verbose, true)}};
-}
-
-/// The options that a hand-over passes on to the rankbind that wraps each rank.
-Words options_for_ranks(const CommandLine& line, const Placement& placement) {
-  Words words;
-  for (const auto& [name, value, traits] : line.given()) {
-    if ((traits & not_for_ranks) != 0) continue;
-    words.push_back(name);
-    if (!value) continue;
-    const bool bare_variable = name == "--set-env" && value->find('=') == std::string::npos;
-    words.push_back(bare_variable ? *value + "=" + placement.request.environment.at(*value)
-                                  : *value);
-  }
-  if (!placement.topology_file.empty()) {
-    words.insert(words.end(), {"--topology", std::filesystem::absolute(placement.topology_file)});
-  }
-  return words;
+  return {
+      {"--genv",
+       "VAR=VALUE",
+       "set a variable for all programs (also -genv VAR VALUE)",
+       [&](const auto& setting) { set_variable(environment, environment, setting); },
+       repeatable | takes_pair,
+       {"-genv"}},
+      {"--reserve", "", "wait until the ranks can lease GPUs of their own",
+       set_to(options.reserve, true)},
+      {"--slurm", "", "insist on being a task of srun", set_to(options.slurm, true), not_for_ranks},
+      local_size_option(options.local_size),
+      {"-v,--verbose", "", "print each rank's binding", set_to(options.program.verbose, true)}};
 }
 
 }  // namespace
 
 int run_command(std::span<const std::string> words) {
   RunOptions options{Placement::from_environment()};
+  OwnOptions own;
   CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
   line.add("Placement", placement_options(options.placement));
   line.add("MPI, torch and other hosts", wire_up_options(options));
-  line.add("",
-           {{"--wired-by", "MODE", "set by a hand-over: the one protocol that its launcher serves",
-             store(options.wired_by, parse_choice<MpiMode>)}});
+  line.add("", internal_options(options));
   line.add("Supervision", supervision_options(options.supervision));
+  line.add("Programs written for rrun", rrun_options(options.rrun));
+  line.add("Other", own_options(own, options.placement.request.environment));
   line.add("Other", other_options(options));
-  options.program.command = line.parse_before_program(words);
-  if (options.program.command.empty()) reject("no program to run; see 'rankbind --help'");
+  line.explain_unknown = [&](const std::string& name) { refuse_mpirun_option(line, name); };
+  Words rest = line.parse_before_program(words);
   options.places = line.has(places);
-  options.for_ranks = options_for_ranks(line, options.placement);
+  read_programs(line, std::move(own), std::move(rest), options);
+
+  // The ranks may start in another directory.
+  const auto pass_path = [&](const char* name, const std::filesystem::path& path) {
+    Words& passed = options.for_ranks.options;
+    if (!path.empty()) passed.insert(passed.end(), {name, std::filesystem::absolute(path)});
+  };
+  pass_path("--topology", options.placement.topology_file);
+  pass_path("-d", options.rrun.directory);
   return run(std::move(options));
 }
 

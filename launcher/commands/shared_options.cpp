@@ -53,16 +53,23 @@ Options machine_options(Placement& placement) {
 Options placement_options(Placement& placement, Placed what) {
   using enum Option::Trait;
   Request& request = placement.request;
-  Options all{{"-n", "N",
+  Options all{{"-n",
+               "N",
                what == Placed::jobs ? "without GPUs, jobs at once; default: one per core"
                                     : "ranks (also -np); default: one per GPU, or per NUMA node",
-               store(request.ranks, parse_count), places | not_for_ranks},
+               store(request.ranks, parse_count),
+               places | not_for_ranks | per_program,
+               {"-np", "--np"}},
               {"-g,--gpus", "LIST", "GPUs, in order: ids, ranges, UUIDs or PCI addresses",
                append_to(request.gpus), places | repeatable}};
   const auto add = [&](const Options& more) { all.insert(all.end(), more.begin(), more.end()); };
   if (what == Placed::ranks) {
-    add({{"--gpus-per-rank", "K", "K GPUs each, the best-connected together",
-          store(request.gpus_per_rank, parse_count), places},
+    add({{"--gpus-per-rank", "K", "K GPUs each, the best-connected together; 0 for none",
+          [&](const std::string& count) {
+            request.gpus_per_rank = parse_count_or_zero(count);
+            placement.states_gpus_per_rank = true;
+          },
+          places | per_program},
          choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping),
          choice_option<Visibility>("--visible", "what the GPU mask shows", request.visible)});
   }

@@ -55,6 +55,17 @@ Words escape_words(const Words& options, const Words& command) {
   return escaped;
 }
 
+Words escape_programs(const Words& options, const std::vector<Program>& programs) {
+  Words escaped{std::string(marker), "run"};
+  for (const auto& word : options) escaped.push_back(escape(word, true));
+  for (const Program& program : programs) {
+    if (&program != programs.data()) escaped.push_back(escape(":", false));
+    for (const auto& word : program.options) escaped.push_back(escape(word, true));
+    for (const auto& word : program.command) escaped.push_back(escape(word, false));
+  }
+  return escaped;
+}
+
 Words unescape_words(Words words) {
   if (words.empty() || words.front() != marker) return words;
   words.erase(words.begin());

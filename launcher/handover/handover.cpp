@@ -2,19 +2,22 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/messages.hpp"
 #include "handover/escape.hpp"
-#include "handover/launcher_commands.hpp"
+#include "handover/mpirun_command.hpp"
+#include "handover/srun_command.hpp"
+#include "model/slurm.hpp"
 #include "os/kernel.hpp"
+#include "os/scontrol.hpp"
 #include "plan/planner.hpp"
-#include "supervise/spawn.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
 namespace {
 
 /// The other nodes are taken to be like this one.
-int ranks_per_node(const Placement& placement) {
+int ranks_like_here(const Placement& placement) {
   Request request = placement.request;
   request.ranks.reset();
   request.pool = kernel::affinity();
@@ -29,7 +32,7 @@ Hosts hosts_with_ranks(const Placement& placement, Hosts hosts) {
                         [here = host_name()](const Host& host) { return host.is(here); });
   const bool counted =
       std::ranges::all_of(hosts, [](auto& host) { return host.ranks.has_value(); });
-  return spread_ranks(hosts, total, total || counted ? 0 : ranks_per_node(placement));
+  return spread_ranks(hosts, total, total || counted ? 0 : ranks_like_here(placement));
 }
 
 /// Every rank needs the same rendezvous, and only this side of mpirun knows rank 0's host.
@@ -39,49 +42,105 @@ Words torch_options(const Hosts& hosts, Environment environment) {
                       first == "localhost" && hosts.size() > 1 ? host_name() : first);
   // The port is free here, which is all that can be known.
   environment.emplace("MASTER_PORT", std::to_string(free_port()));
-  return {"--set-env", "MASTER_ADDR=" + environment["MASTER_ADDR"],  //
-          "--set-env", "MASTER_PORT=" + environment["MASTER_PORT"]};
+  return {"--genv", "MASTER_ADDR=" + environment["MASTER_ADDR"],  //
+          "--genv", "MASTER_PORT=" + environment["MASTER_PORT"]};
 }
+
+class HandOver {
+ public:
+  HandOver(const Placement& placement, const ProgramOptions& program,
+           const HandOverOptions& options)
+      : placement_(placement),
+        program_(program),
+        options_(options),
+        environment_(placement.request.environment),
+        linked_(linked_mpi(program.programs, environment_)),
+        family_(options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
+                : options.mpi == MpiMode::pmi ? MpiFamily::mpich
+                                              : linked_),
+        for_ranks_(options.for_ranks) {}
+
+  LauncherCommand to_srun() {
+    const SlurmStep step = lay_out_in_slurm_job();
+    const auto [option, serves] = choose_mpi_plugin(options_.mpi, family_, environment_);
+    LauncherCommand command = srun_command(step, environment_, options_.keep_going);
+    if (!option.empty()) command.words.insert(command.words.begin() + 1, option);
+    command.add(wrapped_rank(serves));
+    return command;
+  }
+
+  LauncherCommand to_mpirun() {
+    const Mpiexec mpiexec = require_mpiexec(family_, current_environment());
+    Hosts hosts = options_.hosts;
+    std::optional<SlurmStep> step;
+    if (hosts.empty() && slurm::allocated_nodes(environment_) > 0 &&
+        !slurm::is_task(environment_)) {
+      step = lay_out_in_slurm_job();
+      hosts = hosts_of(*step);
+    }
+    hosts = hosts_with_ranks(placement_, std::move(hosts));
+    if (program_.torch) for_ranks_.add(torch_options(hosts, environment_));
+
+    std::vector<int> counts;
+    for (const ProgramRanks& one : placement_.request.programs) counts.push_back(one.ranks);
+    LauncherCommand command = mpirun_command(mpiexec, {hosts, counts, for_ranks_.variables},
+                                             wrapped_rank(mpiexec.serves()));
+    if (step) show_gpus_to_daemons(step->job, command);
+    return command;
+  }
+
+ private:
+  SlurmStep lay_out_in_slurm_job() {
+    auto job = slurm::ask_for_job(environment_);
+    if (!job) job = slurm::job_from_variables(environment_);
+    Placement counted = placement_;
+    Request& request = counted.request;
+    if (options_.ranks_per_node && !request.ranks) {
+      const auto total = *options_.ranks_per_node * std::ssize(job->nodes);
+      if (total > std::numeric_limits<int>::max()) reject("{} ranks are too many", total);
+      request.ranks = static_cast<int>(total);
+    }
+    const int each = counted.gpus_per_task_in(*job);
+    if (each > 1) {
+      request.gpus_per_rank = each;
+      for_ranks_.add({"--gpus-per-rank", std::to_string(each)});
+    }
+    SlurmStep step = lay_out_step(std::move(*job), request, options_.ranks_per_node,
+                                  [&] { return ranks_like_here(placement_); });
+    placement_.enforce(warnings_about(step, request), {}, false);
+    return step;
+  }
+
+  /// The command of each rank.
+  Words wrapped_rank(MpiFamily served) {
+    if (linked_ == MpiFamily::unknown && options_.mpi != MpiMode::none &&
+        (served == MpiFamily::mpich || served == MpiFamily::open_mpi)) {
+      for_ranks_.add({"--wired-by", served == MpiFamily::mpich ? "pmi" : "pmix"});
+    }
+    const auto& programs = program_.programs;
+    // Each rank is told of all the programs, since its share depends on its neighbours'.
+    if (programs.size() > 1) for_ranks_.add({"--by-rank"});
+    Words words = programs.size() > 1 ? escape_programs(for_ranks_.options, programs)
+                                      : escape_words(for_ranks_.options, programs[0].command);
+    words.insert(words.begin(), own_executable());
+    return words;
+  }
+
+  const Placement& placement_;
+  const ProgramOptions& program_;
+  const HandOverOptions& options_;
+  const Environment& environment_;
+  MpiFamily linked_;
+  MpiFamily family_;
+  ForRanks for_ranks_;
+};
 
 }  // namespace
 
 int hand_over(const Placement& placement, const ProgramOptions& program,
               const HandOverOptions& options) {
-  const Environment environment = current_environment();
-  const MpiFamily linked = linked_mpi(program.command, placement.request.environment);
-  const MpiFamily family = options.mpi == MpiMode::pmix  ? MpiFamily::open_mpi
-                           : options.mpi == MpiMode::pmi ? MpiFamily::mpich
-                                                         : linked;
-  Words for_ranks = options.for_ranks;
-  LauncherCommand launcher;
-  if (options.starter == Starter::mpirun) {
-    const Hosts hosts = hosts_with_ranks(placement, options.hosts);
-    launcher = mpirun_command(hosts, family, environment);
-    if (program.torch) {
-      const Words rendezvous = torch_options(hosts, placement.request.environment);
-      for_ranks.insert(for_ranks.end(), rendezvous.begin(), rendezvous.end());
-    }
-  } else {
-    launcher = srun_command(placement.request, options, family, environment,
-                            [&] { return ranks_per_node(placement); });
-  }
-  if (linked == MpiFamily::unknown && launcher.serves != MpiFamily::unknown &&
-      options.mpi != MpiMode::none) {
-    for_ranks.insert(for_ranks.end(),
-                     {"--wired-by", launcher.serves == MpiFamily::mpich ? "pmi" : "pmix"});
-  }
-
-  Words command = std::move(launcher.command);
-  command.push_back(own_executable());
-  for (auto& word : escape_words(for_ranks, program.command)) command.push_back(std::move(word));
-  Words quoted;
-  for (const auto& word : command) quoted.push_back(shell_quote(word));
-  if (program.dry_run) {
-    print(join(quoted, " ") + '\n');
-    return 0;
-  }
-  if (program.verbose) say(join(quoted, " "));
-  exec({find_program(command.front(), environment), command, environment});
+  HandOver job(placement, program, options);
+  return (options.starter == Starter::srun ? job.to_srun() : job.to_mpirun()).run(program);
 }
 
 }  // namespace rankbind

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "base/placement.hpp"
-#include "base/program.hpp"
 #include "handover/hosts.hpp"
-#include "wireup/mpi_library.hpp"
+#include "handover/launcher_command.hpp"
 
 namespace rankbind {
 
@@ -11,11 +10,12 @@ enum class Starter { mpirun, srun };
 
 struct HandOverOptions {
   Starter starter = Starter::mpirun;
+  /// If there are none, the ranks go on the Slurm job's nodes, or else on this one.
   Hosts hosts;
+  std::optional<int> ranks_per_node;
   MpiMode mpi = MpiMode::automatic;
   bool keep_going = false;
-  /// The options for the rankbind that wraps each rank.
-  Words for_ranks;
+  ForRanks for_ranks;
 };
 
 /// Becomes mpirun or srun, with rankbind wrapping each rank. With --dry-run, prints the command.

@@ -6,6 +6,8 @@
 #include <unordered_map>
 
 #include "base/errors.hpp"
+#include "base/host_list.hpp"
+#include "base/lists.hpp"
 #include "base/values.hpp"
 #include "os/files.hpp"
 #include "rankbind/plan.hpp"
@@ -20,18 +22,44 @@ constexpr std::size_t most_hosts = 1 << 17;
 class HostAdder {
  public:
   explicit HostAdder(Hosts& hosts) : hosts_(hosts) {
-    for (const Host& host : hosts) places_.emplace(host.name, places_.size());
+    for (const Host& host : hosts) places_.emplace(lower_case(host.name), places_.size());
   }
 
-  void add(std::string_view entry, std::optional<int> ranks = std::nullopt);
+  /// Adds "NAMES" or "NAMES:N", where the names may have ranges.
+  void add(std::string_view list, std::optional<int> ranks = std::nullopt);
   void add_line(std::string_view line);
 
+  /// A list with repeats has an entry for each rank, as PBS writes one.
+  void finish() {
+    if (!has_repeats_) return;
+    for (Host& host : hosts_) host.ranks = host.ranks.value_or(1);
+  }
+
  private:
+  void add_one(std::string_view entry, std::optional<int> ranks);
+
   Hosts& hosts_;
   std::unordered_map<std::string, std::size_t> places_;
+  bool has_repeats_ = false;
+  /// Ranges can name the same hosts over and over in few bytes.
+  std::size_t entries_left_ = largest_hostfile / 2;
 };
 
-void HostAdder::add(std::string_view entry, std::optional<int> ranks) {
+void HostAdder::add(std::string_view list, std::optional<int> ranks) {
+  for (const auto entry : split(list, ',')) {
+    if (std::ranges::count(entry, ':') < 2 || entry.find_first_of("=/ ") != entry.npos) continue;
+    if (entry.find_first_not_of("0123456789abcdefABCDEF:.[]") >= entry.rfind(':')) {
+      reject("{} is an IPv6 address, which launchers' host lists cannot hold; use the host's name",
+             quote(entry));
+    }
+  }
+  for (const auto& entry : expand_host_list(list, most_hosts)) add_one(entry, ranks);
+}
+
+void HostAdder::add_one(std::string_view entry, std::optional<int> ranks) {
+  if (entries_left_-- == 0) {
+    reject("there are more entries than the limit of {}", largest_hostfile / 2);
+  }
   const auto colon = entry.find(':');
   const std::string_view name = trim(entry.substr(0, colon));
   if (colon != std::string_view::npos) ranks = parse_count(entry.substr(colon + 1));
@@ -43,7 +71,8 @@ void HostAdder::add(std::string_view entry, std::optional<int> ranks) {
   if (name.empty() || name.front() == '-' || !std::ranges::all_of(name, allowed)) {
     reject("{} is not a host name", quote(name));
   }
-  const auto [place, is_new] = places_.try_emplace(std::string(name), hosts_.size());
+  const auto [place, is_new] = places_.try_emplace(lower_case(name), hosts_.size());
+  has_repeats_ |= !is_new;
   if (is_new) hosts_.push_back({std::string(name), ranks});
   Host& host = hosts_[place->second];
   const long long total = ranks.value_or(1) + (is_new ? 0LL : host.ranks.value_or(1));
@@ -56,28 +85,32 @@ void HostAdder::add_line(std::string_view line) {
   std::istringstream words{std::string(line.substr(0, line.find('#')))};
   std::string entry;
   if (!(words >> entry)) return;
-  std::optional<int> ranks;
-  for (std::string word; words >> word;) {
-    constexpr std::string_view slots = "slots=";
-    if (word.starts_with(slots)) {
-      ranks = parse_count(word.substr(slots.size()));
-    } else if (!word.starts_with("max_slots=") && !word.starts_with("max-slots=")) {
-      reject("{} is not slots=N", quote(word));
+  std::optional<int> slots;
+  std::optional<int> most;
+  for (std::string key, value; std::getline(words, key, '=') && !trim(key).empty();) {
+    const std::string name = lower_case(trim(key));
+    const bool is_most = name == "max_slots" || name == "max-slots";
+    if ((name != "slots" && !is_most) || !(words >> value)) {
+      reject("{} is not slots=N or max_slots=N", quote(trim(key)));
     }
+    (is_most ? most : slots) = parse_count(value);
   }
-  add(entry, ranks);
+  if (most && slots > most) reject("slots={} is above max_slots={}", *slots, *most);
+  add(entry, slots ? slots : most);
 }
 
 }  // namespace
 
 bool Host::is(std::string_view own_name) const {
   const auto short_name = [](std::string_view full) { return full.substr(0, full.find('.')); };
-  return name == "localhost" || short_name(name) == short_name(own_name);
+  return contains(Words{"localhost", "127.0.0.1"}, lower_case(name)) ||
+         lower_case(short_name(name)) == lower_case(short_name(own_name));
 }
 
 void add_hosts(Hosts& hosts, const std::string& list) {
   HostAdder adder(hosts);
-  for (const auto& entry : parse_list(list)) adder.add(entry);
+  adder.add(join(parse_list(list)));
+  adder.finish();
 }
 
 void add_host_lines(Hosts& hosts, std::string text) {
@@ -92,6 +125,7 @@ void add_host_lines(Hosts& hosts, std::string text) {
     }
     ++number;
   }
+  adder.finish();
   if (hosts.empty()) reject("it names no host");
 }
 
@@ -104,6 +138,21 @@ void add_hostfile(Hosts& hosts, const std::string& path) {
   }
 }
 
+Hosts make_room(Hosts hosts, int total) {
+  long long missing = total;
+  for (const Host& host : hosts) missing -= host.ranks.value_or(total);
+  for (int left = length(hosts); Host & host : hosts) {
+    if (missing <= 0) break;
+    const auto more = (missing - 1) / left-- + 1;
+    if (*host.ranks + more > Request::max_ranks) {
+      reject("a node takes at most {} ranks", Request::max_ranks);
+    }
+    *host.ranks += static_cast<int>(more);
+    missing -= more;
+  }
+  return hosts;
+}
+
 Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual) {
   int left = total.value_or(0);
   int open = 0;
@@ -113,7 +162,8 @@ Hosts spread_ranks(Hosts hosts, std::optional<int> total, int usual) {
     if (host.ranks && total) left -= *(host.ranks = std::min(*host.ranks, left));
   }
   if (left > 0 && open == 0) {
-    reject("-n asks for {} ranks, but the hosts take {}", *total, *total - left);
+    reject("-n asks for {} ranks, but the hosts take {}; see --oversubscribe", *total,
+           *total - left);
   }
   for (Host& host : hosts) {
     if (host.ranks) continue;

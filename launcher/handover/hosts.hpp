@@ -16,12 +16,18 @@ struct Host {
 
 using Hosts = std::vector<Host>;
 
-/// Reads "hostA:2,hostB". A host that is named again gets more ranks. Throws InputError.
+// If a list or file names any host again, then every name without a count is one rank.
+
+/// Reads "hostA:2,hostB,node[01-04]:8". Throws InputError.
 void add_hosts(Hosts& hosts, const std::string& list);
 
-/// Reads lines of "HOST", "HOST:N" or "HOST slots=N", with comments after "#". Throws InputError.
+/// Reads lines of "HOST", "HOST:N" or "HOST slots=N max_slots=N", with comments after "#".
+/// Throws InputError.
 void add_host_lines(Hosts& hosts, std::string text);
 void add_hostfile(Hosts& hosts, const std::string& path);
+
+/// Raises the counts evenly, if the hosts could not otherwise take `total` ranks.
+Hosts make_room(Hosts hosts, int total);
 
 /// Settles each host's ranks, and drops hosts that get none. With a `total`, hosts that have a
 /// count fill up in order, and the others share the rest evenly. Without one, each gets `usual`.

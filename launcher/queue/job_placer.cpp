@@ -86,8 +86,9 @@ void JobPlacer::plan_cpu_shares() {
 }
 
 const RankPlan& JobPlacer::plan_for(const std::vector<int>& devices, int position) {
-  if (const auto known = plans_.find({devices, position}); known != plans_.end())
+  if (const auto known = plans_.find({devices, position}); known != plans_.end()) {
     return known->second;
+  }
   // The partitions of one GPU divide its cores, as the jobs that run on it at once do.
   const auto& all = pool_.devices();
   const auto parts_before = [&](int end, const Gpu* gpu) {
@@ -107,8 +108,9 @@ const RankPlan& JobPlacer::plan_for(const std::vector<int>& devices, int positio
 std::vector<RankPlan> JobPlacer::all_plans() {
   std::vector<RankPlan> all;
   for (int device = 0; device < devices(); ++device) {
-    for (int position = 0; position < jobs_per_device_; ++position)
+    for (int position = 0; position < jobs_per_device_; ++position) {
       all.push_back(plan_for({device}, position));
+    }
   }
   return all;
 }
@@ -140,8 +142,9 @@ std::vector<Candidate> JobPlacer::candidates() {
     Candidate& candidate = open.emplace_back(Candidate{device, state.jobs, gpu.slots});
     if (gpu.utilization) candidate.utilization = *gpu.utilization / 100.0;
   }
-  if (healthy < devices_per_job())
+  if (healthy < devices_per_job()) {
     throw Error("too few healthy GPUs are left for the remaining jobs");
+  }
   return open;
 }
 

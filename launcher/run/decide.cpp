@@ -1,5 +1,7 @@
 #include "run/decide.hpp"
 
+#include <algorithm>
+
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "model/slurm.hpp"
@@ -14,18 +16,84 @@ bool allocation_is_elsewhere(const Environment& environment) {
          (nodes > 1 || (nodes == 1 && !environment.contains("SLURMD_NODENAME")));
 }
 
+/// The hosts that the user or the batch system names, with --ppn and --oversubscribe applied.
+Hosts choose_hosts(const RunOptions& options, const Surroundings& here) {
+  const Request& request = options.placement.request;
+  Hosts hosts = options.hosts;
+  const bool in_slurm = slurm::allocated_nodes(request.environment) > 0;
+  const bool from_batch = hosts.empty() && !here.member && !in_slurm;
+  if (from_batch) hosts = here.batch_hosts();
+  if (hosts.size() > 1 && from_batch && options.program.is_probe) hosts.clear();
+  if (hosts.size() == 1 && from_batch && options.reserve) hosts.clear();
+  if (options.ranks_per_node) {
+    if (hosts.empty() && (here.member || !allocation_is_elsewhere(request.environment))) {
+      hosts = {{"localhost"}};
+    }
+    for (Host& host : hosts) host.ranks = options.ranks_per_node;
+  }
+  // A batch job's counts are only its default.
+  const bool may_exceed = options.oversubscribe || (from_batch && !options.ranks_per_node);
+  return may_exceed && request.ranks ? make_room(std::move(hosts), *request.ranks) : hosts;
+}
+
 /// Another launcher starts the ranks if they belong on other nodes, or need its server.
-std::optional<Starter> choose_starter(const RunOptions& options, const Surroundings& here) {
-  const Hosts& hosts = options.hosts;
+std::optional<Starter> choose_starter(const RunOptions& options, const Surroundings& here,
+                                      const Hosts& hosts) {
   if (options.program.is_probe) return std::nullopt;
+  const Environment& environment = options.placement.request.environment;
   const bool other_hosts = hosts.size() > 1 || (hosts.size() == 1 && !hosts[0].is(here.host));
   if (other_hosts || options.mpi == MpiMode::mpirun) return Starter::mpirun;
   if (here.member) return std::nullopt;
-  if (hosts.empty() && allocation_is_elsewhere(options.placement.request.environment)) {
-    return Starter::srun;
+  if (hosts.empty() && allocation_is_elsewhere(environment)) return Starter::srun;
+  if (options.mpi != MpiMode::automatic) return std::nullopt;
+  if (here.needs_site_launcher && !options.reserve) {
+    if (slurm::allocated_nodes(environment) == 1 && !slurm::is_task(environment)) {
+      return Starter::srun;
+    }
+    if (environment.contains("PBS_NODEFILE")) return Starter::mpirun;
   }
-  if (here.needs_mpirun && options.mpi == MpiMode::automatic) return Starter::mpirun;
-  return std::nullopt;
+  return here.needs_mpirun ? std::optional(Starter::mpirun) : std::nullopt;
+}
+
+/// Without a count of its own, rankbind is not meant to start copies of a launcher. But where a
+/// node has several ranks of an outer launcher, each is bound, and keeps its inner job within its
+/// share.
+bool is_in_front(const RunOptions& options, const Surroundings& here) {
+  const bool has_counts = std::ranges::any_of(options.hosts, [](auto& one) { return !!one.ranks; });
+  if (!here.is_launcher || options.placement.request.ranks || options.ranks_per_node ||
+      has_counts || (here.member && here.member->tasks_here() > 1)) {
+    return false;
+  }
+  for (const auto& [given, name] : {std::pair(!options.hosts.empty(), "the choice of hosts"),
+                                    {options.mpi != MpiMode::automatic, "--mpi"},
+                                    {options.supervision.keep_going, "--keep-going"},
+                                    {options.reserve, "--reserve"}}) {
+    if (given) reject("{} is up to the launcher that follows; add -n to start copies of it", name);
+  }
+  return true;
+}
+
+/// The conflicts that no mode resolves.
+void refuse_contradictions(const RunOptions& options, const Surroundings& here) {
+  const Request& request = options.placement.request;
+  const auto& member = here.member;
+  if (options.slurm && !member) reject("--slurm needs a task that srun started, and this is none");
+  if (options.by_rank && !member) reject("--by-rank is for a rank of another launcher");
+  if (!options.rrun.enabled && options.rrun.uses_files()) {
+    reject("--no-rrun cannot be combined with -d or --file-backend");
+  }
+  if (options.reserve && (!request.programs.empty() || request.gpus_per_rank == 0)) {
+    reject("--reserve is for one program whose ranks have GPUs");
+  }
+  if (!member || member->started_by(LauncherKind::rankbind) || options.by_rank) return;
+  if (!request.programs.empty() && member->size.value_or(member->tasks_here()) > 1) {
+    reject("several programs cannot start from each of {}'s tasks; put rankbind in its place",
+           member->launcher.name);
+  }
+  if (options.ranks_per_node && member->tasks_here() > 1) {
+    reject("--ppn is up to {}, which has several tasks here; -n gives each task's ranks",
+           member->launcher.name);
+  }
 }
 
 std::optional<Membership> with_local_size(std::optional<Membership> member,
@@ -59,11 +127,13 @@ Decision decide_to_wrap(const RunOptions& options, Membership member) {
 }  // namespace
 
 Decision decide(const RunOptions& options, const Surroundings& here) {
-  if (options.slurm && !here.member)
-    reject("--slurm needs a task that srun started, and this is none");
+  refuse_contradictions(options, here);
+  if (is_in_front(options, here)) return {Mode::in_front};
   const auto member = with_local_size(here.member, options.local_size);
+  if (options.by_rank) return decide_to_wrap(options, *member);
+  const Hosts hosts = choose_hosts(options, here);
   const bool in_our_rank = member && member->started_by(LauncherKind::rankbind);
-  const auto starter = choose_starter(options, here);
+  const auto starter = choose_starter(options, here, hosts);
   auto ranks = options.placement.request.ranks;
   if (options.reserve && in_our_rank) {
     reject("--reserve would wait for ever: an outer rankbind has given this process its GPUs");
@@ -74,10 +144,9 @@ Decision decide(const RunOptions& options, const Surroundings& here) {
   if (starter == Starter::mpirun && options.supervision.keep_going) {
     reject("--keep-going does not work through mpirun");
   }
-  if (starter) return {Mode::hand_over, ranks, std::nullopt, *starter};
+  if (starter) return {Mode::hand_over, ranks, std::nullopt, *starter, hosts};
 
-  if (!options.hosts.empty() && options.hosts[0].ranks)
-    ranks = spread_ranks(options.hosts, ranks, 0)[0].ranks;
+  if (!hosts.empty() && hosts[0].ranks) ranks = spread_ranks(hosts, ranks, 0)[0].ranks;
   if (member && !ranks) return decide_to_wrap(options, *member);
   // A rank of ours that launches ranks starts a job of its own, within its share.
   return member && !in_our_rank ? Decision{Mode::hybrid, ranks, member}

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/messages.hpp"
 #include "base/program.hpp"
 #include "os/kernel.hpp"
@@ -11,11 +13,16 @@
 namespace rankbind {
 namespace {
 
+bool has_other_tasks(const LaunchOptions& options) {
+  const auto& task = options.task;
+  return task && task->size.value_or(task->rank + 1) > 1;
+}
+
 WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
   const auto& task = options.task;
   if (options.mpi == MpiMode::none) return {};
   WireUpOptions wire_up{{true}, {true}};
-  if (options.mpi == MpiMode::automatic && task && task->size.value_or(1) > 1) {
+  if (options.mpi == MpiMode::automatic && has_other_tasks(options)) {
     const auto refusal = [&](const char* plugin, const char* mode) {
       return fmt::format(
           "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
@@ -38,7 +45,8 @@ Reservation place_ranks(const Topology& topology, Request request, const Program
   const auto& task = options.task;
   request.pool = kernel::affinity();
   if (options.reserve) {
-    find_program(program.command.front(), request.environment);  // A mistake should not wait first.
+    // A mistake should not wait first.
+    find_program(program.programs[0].command[0], request.environment);
     return reserve(topology, request, task, program.dry_run);
   }
   return {task ? plan_for_task(topology, request, *task, *request.pool) : plan(topology, request)};
@@ -50,13 +58,19 @@ int launch(const Placement& placement, const ProgramOptions& program,
            const Supervision& supervision, const LaunchOptions& options) {
   const auto& task = options.task;
   const Machine machine = placement.discover();
-  auto [result, leases] = place_ranks(machine.topology, placement.request, program, options);
+  auto [result, leases] =
+      place_ranks(machine.topology,
+                  options.reserve ? placement.request : placement.request_on(machine.topology),
+                  program, options);
   if (program.dry_run) print(plan_text(result));
 
-  LocalRanks local = prepare_ranks(placement, program, std::move(result.ranks), task);
+  LocalRanks local = prepare_ranks(placement, program, options.rrun, std::move(result.ranks), task);
   local.supervision = supervision;
+  const auto links_mpi = [](const Child& child) {
+    return linked_mpi(child.arguments, child.environment) != MpiFamily::unknown;
+  };
   if (options.mpi == MpiMode::none && local.ranks.size() > 1 &&
-      linked_mpi(local.program.arguments, local.program.environment) != MpiFamily::unknown) {
+      std::ranges::any_of(local.programs, links_mpi)) {
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");
   }
@@ -69,8 +83,16 @@ int launch(const Placement& placement, const ProgramOptions& program,
   placement.enforce(result.warnings, local.ranks, true);
   if (program.dry_run) return 0;
 
-  forget_outer_servers(local.program.environment);
+  for (Child& child : local.programs) forget_outer_servers(child.environment);
   if (!program.is_probe) local.wire_up = choose_wire_up(options, local.ranks.size());
+  if (has_other_tasks(options)) {
+    // MPI's world would be this task alone, and torch's is all of them.
+    local.wire_up.imitate_launchers = !program.torch;
+    Environment& environment = local.programs[0].environment;
+    if (options.rrun.uses_files()) share_rrun_directory(environment, options.rrun, *task);
+  } else if (options.rrun.enabled && !program.is_probe) {
+    local.wire_up.rrun = options.rrun;
+  }
   local.wire_up.tree = machine.tree;
   return run_local_ranks(local);
 }

@@ -12,7 +12,6 @@
 #include "process/apply.hpp"
 #include "render/plan_text.hpp"
 #include "supervise/leftovers.hpp"
-#include "wireup/torch.hpp"
 
 namespace rankbind {
 namespace {
@@ -39,7 +38,7 @@ class RankSupervision {
         supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
         output_(loop_, local.supervision.output, length(local.ranks),
                 [this](const std::string& what, int error) { on_write_error(what, error); }),
-        wire_up_(loop_, local.wire_up, local.ranks, supervisor_.scratch(),
+        wire_up_(loop_, local.wire_up, local.ranks, local.program_of, supervisor_.scratch(),
                  [this](const WireUp::Fault& fault) { on_fault(fault); }) {}
 
   int run() {
@@ -55,7 +54,7 @@ class RankSupervision {
 
     if (!supervisor_.empty()) wait_for_leftovers();
 
-    if (const auto warning = wire_up_.closing_warning(local_.program); warning && !status_) {
+    if (const auto warning = wire_up_.closing_warning(local_.programs[0]); warning && !status_) {
       output_.say("warning: " + *warning);
     }
     output_.close();
@@ -99,7 +98,7 @@ class RankSupervision {
   }
 
   void start_rank(const RankPlan& rank) {
-    Child child = local_.program;
+    Child child = local_.programs[local_.program_of[index_of(rank)]];
     child.environment = environment_of(rank, std::move(child.environment));
     child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
     if (!has_input(rank)) child.descriptors.push_back({supervisor_.no_input(), STDIN_FILENO});
@@ -203,23 +202,6 @@ class RankSupervision {
 };
 
 }  // namespace
-
-LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
-                         std::vector<RankPlan> ranks, const std::optional<Membership>& outer) {
-  LocalRanks local{.ranks = std::move(ranks), .explains_itself = options.is_probe};
-  Child& program = local.program;
-  program.environment = placement.environment_for_programs();
-  program.path = find_program(options.command.front(), program.environment);
-  program.arguments = options.command;
-  if (options.torch) set_torch_master(program.environment, outer);
-  for (RankPlan& rank : local.ranks) {
-    if (options.torch) set_torch_ranks(rank);
-    if (options.verbose) {
-      say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));
-    }
-  }
-  return local;
-}
 
 int run_local_ranks(const LocalRanks& local) {
   return run_guarded(local.wire_up.pmix.offered,

@@ -19,20 +19,23 @@ struct Supervision {
   bool operator==(const Supervision&) const = default;
 };
 
-/// Ranks of one program on this node.
+/// A job's ranks on this node.
 struct LocalRanks {
-  /// What every rank has in common. Each adds its plan's variables.
-  Child program;
+  /// What the ranks of each program have in common. Each rank adds its plan's variables.
+  std::vector<Child> programs;
   std::vector<RankPlan> ranks;
+  /// For each rank, its program's place in `programs`.
+  std::vector<int> program_of;
   Supervision supervision;
   /// The program explains its own failures, so an exit status needs no message from us.
   bool explains_itself = false;
   WireUpOptions wire_up;
 };
 
-/// Finds the program, and completes the ranks' variables.
+/// Finds the ranks' programs, and completes their variables.
 LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
-                         std::vector<RankPlan> ranks, const std::optional<Membership>& outer);
+                         const RrunOptions& rrun, std::vector<RankPlan> ranks,
+                         const std::optional<Membership>& outer);
 
 /// Runs the ranks to their end, leaves nothing behind, and returns the job's exit status.
 int run_local_ranks(const LocalRanks& local);
@@ -42,14 +45,21 @@ struct LaunchOptions {
   bool reserve = false;
   /// In hybrid mode, this launcher's place in the outer job.
   std::optional<Membership> task;
+  RrunOptions rrun;
 };
 
 /// Plans ranks for this node, and runs them.
 int launch(const Placement& placement, const ProgramOptions& program,
            const Supervision& supervision, const LaunchOptions& options);
 
+struct WrapOptions {
+  Membership member;
+  std::optional<MpiMode> wired_by;
+  RrunOptions rrun;
+};
+
 /// Binds this rank of another launcher, and becomes the program.
 int wrap(const Placement& placement, const ProgramOptions& program, const Supervision& supervision,
-         const Membership& member, std::optional<MpiMode> wired_by);
+         const WrapOptions& options);
 
 }  // namespace rankbind

@@ -1,32 +1,55 @@
 #include "run/run.hpp"
 
 #include "base/messages.hpp"
+#include "handover/batch_hosts.hpp"
+#include "handover/find_launcher.hpp"
+#include "handover/in_front.hpp"
 #include "process/membership.hpp"
 #include "run/decide.hpp"
 
 namespace rankbind {
+namespace {
+
+Surroundings survey(const RunOptions& options) {
+  const Environment& environment = options.placement.request.environment;
+  Surroundings here{host_name(), own_membership(environment, options.slurm)};
+  here.is_launcher = !options.placement.request.ranks &&
+                     find_launcher(options.program.programs[0].command, environment);
+  here.batch_hosts = [&environment] { return batch_hosts(environment); };
+  if (!here.member) {
+    const MpiFamily linked = linked_mpi(options.program.programs, environment);
+    here.needs_mpirun = linked == MpiFamily::open_mpi && !PmixServer::is_built();
+    here.needs_site_launcher = linked == MpiFamily::cray;
+  }
+  return here;
+}
+
+}  // namespace
 
 int run(RunOptions options) {
   Placement& placement = options.placement;
   Request& request = placement.request;
   const ProgramOptions& program = options.program;
-  const bool needs_mpirun = !PmixServer::is_built() &&
-                            linked_mpi(program.command, request.environment) == MpiFamily::open_mpi;
-  const Decision decision = decide(
-      options, {host_name(), own_membership(request.environment, options.slurm), needs_mpirun});
+  const Decision decision = decide(options, survey(options));
 
   request.ranks = decision.ranks;
   if (program.torch && !request.visible) request.visible = Visibility::all;
-  if (decision.mode == Mode::hand_over) {
-    return hand_over(placement, program,
-                     {decision.starter, options.hosts, options.mpi, options.supervision.keep_going,
-                      options.for_ranks});
-  }
   if (decision.mode == Mode::wrap) {
-    return wrap(placement, program, options.supervision, *decision.outer, options.wired_by);
+    return wrap(placement, program, options.supervision,
+                {*decision.outer, options.wired_by, options.rrun});
   }
-  return launch(placement, program, options.supervision,
-                {options.mpi, options.reserve, decision.outer});
+  if (decision.mode == Mode::launch || decision.mode == Mode::hybrid) {
+    return launch(placement, program, options.supervision,
+                  {options.mpi, options.reserve, decision.outer, options.rrun});
+  }
+  ForRanks& for_ranks = options.for_ranks;
+  if (options.rrun.uses_files()) for_ranks.add({"--job-key", random_hex(16)});
+  if (decision.mode == Mode::in_front) {
+    return run_in_front(placement, program, {for_ranks, options.oversubscribe, options.allow_root});
+  }
+  return hand_over(placement, program,
+                   {decision.starter, decision.hosts, options.ranks_per_node, options.mpi,
+                    options.supervision.keep_going, for_ranks});
 }
 
 }  // namespace rankbind

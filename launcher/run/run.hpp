@@ -14,14 +14,20 @@ struct RunOptions {
   Supervision supervision;
   MpiMode mpi = MpiMode::automatic;
   Hosts hosts;
+  std::optional<int> ranks_per_node;
+  bool oversubscribe = false;
+  bool allow_root = false;
+  RrunOptions rrun;
   bool reserve = false;
   /// Take this process for a Slurm task, whatever other launchers' variables it has.
   bool slurm = false;
   /// For a launcher that does not say how many ranks the node has.
   std::optional<int> local_size;
-  /// The options that a hand-over gives the rankbind that wraps each rank.
-  Words for_ranks;
-  /// In that rankbind: the one protocol that its launcher serves, if the program's MPI was a guess.
+  ForRanks for_ranks;
+  /// In a rankbind that a hand-over started: run the one of several programs that has this rank.
+  bool by_rank = false;
+  /// In such a rankbind: the one protocol that its launcher serves, if the program's MPI was a
+  /// guess.
   std::optional<MpiMode> wired_by;
 };
 

@@ -1,6 +1,7 @@
 #include "base/messages.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/apply.hpp"
+#include "process/membership.hpp"
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
@@ -23,8 +24,12 @@ bool would_run_alone(const Child& program) {
 
 OwnShare find_share(const Placement& placement, const Membership& member) {
   if (!member.started_by(LauncherKind::rankbind)) {
-    return plan_own_share(placement.discover().topology, placement.request, member,
-                          kernel::affinity());
+    const Topology topology = placement.discover().topology;
+    Request request = placement.request;
+    if (!placement.states_gpus_per_rank && request.programs.empty()) {
+      take_gpus_per_task(request, topology, unbound_gpus_per_task(member, request.environment));
+    }
+    return plan_own_share(topology, std::move(request), member, kernel::affinity());
   }
   return {inherited_plan(placement.request.environment), {}};
 }
@@ -40,18 +45,20 @@ void forbid_the_other_mpi(Environment& environment, MpiMode served) {
 }  // namespace
 
 int wrap(const Placement& placement, const ProgramOptions& program, const Supervision& supervision,
-         const Membership& member, std::optional<MpiMode> wired_by) {
+         const WrapOptions& options) {
+  const auto& [member, wired_by, rrun] = options;
   auto [share, warnings] = find_share(placement, member);
-  LocalRanks local = prepare_ranks(placement, program, {std::move(share)}, member);
+  LocalRanks local = prepare_ranks(placement, program, rrun, {std::move(share)}, member);
   local.supervision = supervision;
   const RankPlan& rank = local.ranks.front();
-  Environment& environment = local.program.environment;
+  Child& child = local.programs.front();
+  Environment& environment = child.environment;
 
   const bool speaks_for_node = member.local_rank == 0 || placement.strict;
   const bool has_peers = member.size.value_or(1) > 1;
   if (!speaks_for_node) {
     warnings.clear();
-  } else if (has_peers && would_run_alone(local.program)) {
+  } else if (has_peers && would_run_alone(child)) {
     warnings.push_back(fmt::format(
         "{} offers no server for the program's MPI, so each rank may be a job of size 1; use that "
         "MPI's own mpirun, or srun --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH)",
@@ -67,6 +74,13 @@ int wrap(const Placement& placement, const ProgramOptions& program, const Superv
   }
   if (wired_by && has_peers) forbid_the_other_mpi(environment, *wired_by);
 
+  if (!member.started_by(LauncherKind::rankbind)) {
+    // If an outer rankbind or rrun has a server, it is for another job.
+    environment.erase("RRUN_SOCKET_ADDR");
+    environment.erase("RRUN_SOCKET_TOKEN");
+  }
+  if (rrun.uses_files()) share_rrun_directory(environment, rrun, member);
+
   // Tags, files and time limits need a process that stays.
   if (local.supervision != Supervision{}) return run_local_ranks(local);
 
@@ -74,7 +88,7 @@ int wrap(const Placement& placement, const ProgramOptions& program, const Superv
   environment = environment_of(rank, std::move(environment));
   environment[std::string(launcher_pid_variable)] =
       std::to_string(member.launcher_process ? member.launcher_process->pid : 0);
-  exec(local.program);
+  exec(child);
 }
 
 }  // namespace rankbind

@@ -142,8 +142,10 @@ void LineMerger::take(Stream& stream, std::string_view data) {
     stream.timer.stop();
   } else {
     watch(stream);
-    if (stream.held.empty() || stream.holds_partial_line || stream.queued || stream.timer.running())
+    if (stream.held.empty() || stream.holds_partial_line || stream.queued ||
+        stream.timer.running()) {
       return;
+    }
     stream.timer.start(show_after, [this, &stream] {
       stream.urgent = true;
       take(stream, {});

@@ -22,12 +22,14 @@ class ExecArguments {
  public:
   explicit ExecArguments(const Child& child)
       : path_(child.path),
+        directory_(child.directory),
         entries_(environment_entries(child.environment)),
         arguments_(pointers(child.arguments)),
         environment_(pointers(entries_)) {}
 
   /// Returns errno. Like a shell, it gives a file without "#!" to sh.
   [[nodiscard]] int exec() const {
+    if (!directory_.empty() && chdir(directory_.c_str()) != 0) return errno;
     execvpe(path_.c_str(), arguments_.data(), environment_.data());
     return errno;
   }
@@ -61,6 +63,7 @@ class ExecArguments {
   }
 
   const std::string& path_;
+  const std::string& directory_;
   Words entries_;
   std::vector<char*> arguments_;
   std::vector<char*> environment_;

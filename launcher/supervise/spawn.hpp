@@ -21,6 +21,8 @@ struct Child {
   std::vector<Descriptor> descriptors;
   /// The process group to join, or 0 for a new one.
   pid_t group = 0;
+  /// Where it starts. Empty for our own directory.
+  std::string directory;
 };
 
 /// What this process had before it began to start others.
@@ -34,7 +36,7 @@ struct OriginalLimits {
 /// dies. Throws if the child cannot start, with status 126 or 127 if exec fails.
 pid_t spawn(const Child& child, const OriginalLimits& original);
 
-/// Replaces this process. Only the path, arguments and environment apply.
+/// Replaces this process. Only the path, arguments, environment and directory apply.
 [[noreturn]] void exec(const Child& child);
 
 }  // namespace rankbind

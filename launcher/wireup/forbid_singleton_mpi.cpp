@@ -32,6 +32,8 @@ void forget_outer_servers(Environment& environment) {
                                 "PMIX_",
                                 "MPI_LOCAL",
                                 "OMPI_COMM_WORLD_",
+                                "RANKBIND_AS_",
+                                "RRUN_SOCKET_",
                                 "OMPI_MCA_ess",
                                 "OMPI_MCA_orte_ess",
                                 "OMPI_MCA_orte_hnp",

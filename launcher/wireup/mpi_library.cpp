@@ -8,7 +8,6 @@
 #include <climits>
 #include <cstring>
 
-#include "base/program.hpp"
 #include "os/files.hpp"
 
 namespace rankbind {
@@ -52,8 +51,20 @@ std::vector<std::string> needed_libraries(const std::string& program) {
   return names;
 }
 
+/// Cray names its libraries for the compiler, as in libmpi_gnu_123.so.12.
+bool is_crays(std::string_view library) {
+  for (const char* stem : {"libmpi_", "libmpifort_", "libmpich_"}) {
+    for (const char* compiler : {"cray", "gnu", "intel", "nvidia", "amd", "aocc", "gtl_"}) {
+      if (library.starts_with(std::string(stem) + compiler)) return true;
+    }
+  }
+  return false;
+}
+
 MpiFamily linked_by(const std::string& program) {
-  for (const auto& name : needed_libraries(program)) {
+  const Words libraries = needed_libraries(program);
+  if (std::ranges::any_of(libraries, is_crays)) return MpiFamily::cray;
+  for (const auto& name : libraries) {
     if (name.starts_with("libmpich") || name.starts_with("libmpifort.") || name == "libmpi.so.12") {
       return MpiFamily::mpich;
     }
@@ -78,6 +89,14 @@ MpiFamily linked_mpi(const std::vector<std::string>& command, const Environment&
         family != MpiFamily::unknown) {
       return family;
     }
+  }
+  return MpiFamily::unknown;
+}
+
+MpiFamily linked_mpi(const std::vector<Program>& programs, const Environment& environment) {
+  for (const Program& program : programs) {
+    const MpiFamily family = linked_mpi(program.command, environment);
+    if (family != MpiFamily::unknown) return family;
   }
   return MpiFamily::unknown;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "base/text.hpp"
-#include "rankbind/environment.hpp"
+#include "base/program.hpp"
 
 namespace rankbind {
 
@@ -10,12 +9,16 @@ enum class MpiMode { automatic, pmix, pmi, mpirun, none };
 
 inline Words choices(MpiMode /*tag*/) { return {"auto", "pmix", "pmi", "mpirun", "none"}; }
 
-/// The two families of MPI. Open MPI finds its peers through PMIx, and MPICH through PMI-1.
-enum class MpiFamily { unknown, open_mpi, mpich };
+/// Open MPI finds its peers through PMIx, and MPICH through PMI-1. Cray's MPICH speaks neither,
+/// and needs its site's launcher.
+enum class MpiFamily { unknown, open_mpi, mpich, cray };
 
 /// The MPI that a command's program links directly, or failing that a program among its arguments,
 /// as in `env A=1 ./app`. Unknown for scripts, and for programs that load it later.
 MpiFamily linked_mpi(const Words& command, const Environment& environment);
+
+/// The same for the first of several programs that links one.
+MpiFamily linked_mpi(const std::vector<Program>& programs, const Environment& environment);
 
 /// What a rank has told the launcher, in either protocol.
 struct MpiEvent {

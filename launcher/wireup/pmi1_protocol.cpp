@@ -1,32 +1,11 @@
 #include "wireup/pmi1_protocol.hpp"
 
 #include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "wireup/key_value_line.hpp"
 
 namespace rankbind {
 namespace {
-
-class Message {
- public:
-  explicit Message(std::string_view line) : line_(line) {
-    for (const auto word : split(line, ' ')) {
-      const auto equals = word.find('=');
-      if (equals != std::string_view::npos) {
-        fields_.emplace(word.substr(0, equals), word.substr(equals + 1));
-      }
-    }
-  }
-
-  [[nodiscard]] bool has(std::string_view key) const { return fields_.contains(key); }
-
-  std::string operator[](std::string_view key) const {
-    if (!has(key)) reject("{} lacks '{}'", quote(line_), key);
-    return std::string(fields_.at(key));
-  }
-
- private:
-  std::string_view line_;
-  std::map<std::string_view, std::string_view> fields_;
-};
 
 std::string look_up(const std::map<std::string, std::string>& table, const std::string& key,
                     std::string_view field) {
@@ -37,10 +16,13 @@ std::string look_up(const std::map<std::string, std::string>& table, const std::
 
 }  // namespace
 
-Pmi1Protocol::Pmi1Protocol(int ranks, std::string job_name)
-    : ranks_(ranks), job_name_(std::move(job_name)), in_barrier_(ranks) {
+Pmi1Protocol::Pmi1Protocol(std::vector<int> programs, std::string job_name)
+    : programs_(std::move(programs)),
+      ranks_(length(programs_)),
+      job_name_(std::move(job_name)),
+      in_barrier_(ranks_) {
   // From node 0, one node has all the ranks. This is how they know to share memory.
-  values_["PMI_process_mapping"] = fmt::format("(vector,(0,1,{}))", ranks);
+  values_["PMI_process_mapping"] = fmt::format("(vector,(0,1,{}))", ranks_);
 }
 
 Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
@@ -48,7 +30,7 @@ Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
   const auto reply = [&](std::string_view text, std::optional<MpiEvent> event = {}) {
     return Outcome{{{rank, fmt::format("cmd={}\n", text)}}, event};
   };
-  const Message message(line);
+  const KeyValueLine message(line);
   if (message.has("mcmd")) reject("MPI_Comm_spawn needs --mpi mpirun");
   const std::string command = message["cmd"];
 
@@ -65,7 +47,7 @@ Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
     return {{}, MpiEvent{Kind::abort, rank, code.value_or(1)}};
   }
   if (command == "get_maxes") return reply("maxes kvsname_max=256 keylen_max=64 vallen_max=1024");
-  if (command == "get_appnum") return reply("appnum appnum=0");
+  if (command == "get_appnum") return reply(fmt::format("appnum appnum={}", programs_.at(rank)));
   if (command == "get_my_kvsname") return reply("my_kvsname kvsname=" + job_name_);
   if (command == "get_universe_size") return reply(fmt::format("universe_size size={}", ranks_));
   if (command == "get") return reply("get_result " + look_up(values_, message["key"], "value"));

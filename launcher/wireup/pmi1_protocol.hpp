@@ -15,7 +15,8 @@ class Pmi1Protocol {
     std::optional<MpiEvent> event;
   };
 
-  Pmi1Protocol(int ranks, std::string job_name);
+  /// `programs` has the number of each rank's program, for MPI_APPNUM.
+  Pmi1Protocol(std::vector<int> programs, std::string job_name);
 
   /// Handles one line of "key=value" words. Throws InputError if it is no request that we serve.
   Outcome handle(int rank, std::string_view line);
@@ -24,6 +25,7 @@ class Pmi1Protocol {
   [[nodiscard]] const std::map<std::string, std::string>& values() const { return values_; }
 
  private:
+  std::vector<int> programs_;
   int ranks_;
   std::string job_name_;
   std::map<std::string, std::string> values_;

@@ -10,11 +10,11 @@
 
 namespace rankbind {
 
-Pmi1Server::Pmi1Server(EventLoop& loop, int ranks, Handlers handlers)
+Pmi1Server::Pmi1Server(EventLoop& loop, const std::vector<int>& programs, Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      protocol_(ranks, fmt::format("rankbind_{}", getpid())),
-      clients_(ranks),
+      protocol_(programs, fmt::format("rankbind_{}", getpid())),
+      clients_(programs.size()),
       number_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 20)) {
   if (!number_) throw_errno("cannot reserve a descriptor");
 }
@@ -41,6 +41,8 @@ Fd Pmi1Server::connect(Child& child, int rank) {
   child.environment["PMI_FD"] = std::to_string(number_.get());
   child.environment["PMI_RANK"] = std::to_string(rank);
   child.environment["PMI_SIZE"] = std::to_string(clients_.size());
+  // Without this, MPICH 5 aborts on finding PMIx's variables beside these.
+  child.environment.emplace("MPIR_CVAR_PMI_VERSION", "1");
   return childs_end;
 }
 

@@ -15,7 +15,7 @@ class Pmi1Server {
     std::function<void(int rank, const std::string& why)> on_error;
   };
 
-  Pmi1Server(EventLoop& loop, int ranks, Handlers handlers);
+  Pmi1Server(EventLoop& loop, const std::vector<int>& programs, Handlers handlers);
   ~Pmi1Server();
 
   /// Gives the child its socket and variables. Close the result once the child has started.

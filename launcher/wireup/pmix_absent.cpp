@@ -8,8 +8,8 @@ namespace rankbind {
 bool PmixServer::is_built() { return false; }
 
 PmixServer::PmixServer(EventLoop& /*loop*/, std::span<const RankPlan> /*ranks*/,
-                       const HwlocTree& /*tree*/, const std::string& /*scratch*/,
-                       EventHandler on_event)
+                       std::span<const int> /*programs*/, const HwlocTree& /*tree*/,
+                       const std::string& /*scratch*/, EventHandler on_event)
     : on_event_(std::move(on_event)) {
   throw Error("this rankbind was built without PMIx");
 }

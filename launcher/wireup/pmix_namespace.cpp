@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/errors.hpp"
@@ -14,15 +15,37 @@
 namespace rankbind {
 namespace {
 
-pmix_data_array_t describe_rank(const RankPlan& plan, int rank) {
+/// The ranks of one program, which PMIx calls an application.
+struct Application {
+  int number = 0;
+  int first_rank = 0;
+  int size = 0;
+};
+
+Application application(std::span<const int> programs, int number) {
+  const auto ranks = std::ranges::equal_range(programs, number);
+  return {number, static_cast<int>(ranks.begin() - programs.begin()), length(ranks)};
+}
+
+pmix_data_array_t describe_application(const Application& app) {
   PmixInfo info;
-  for (const char* key : {PMIX_RANK, PMIX_GLOBAL_RANK, PMIX_APP_RANK}) {
+  info.add(PMIX_APPNUM, PMIX_UINT32, static_cast<std::uint32_t>(app.number));
+  info.add(PMIX_APP_SIZE, PMIX_UINT32, static_cast<std::uint32_t>(app.size));
+  info.add(PMIX_APPLDR, PMIX_PROC_RANK, static_cast<pmix_rank_t>(app.first_rank));
+  return info.array();
+}
+
+pmix_data_array_t describe_rank(const RankPlan& plan, int rank, const Application& app) {
+  PmixInfo info;
+  for (const char* key : {PMIX_RANK, PMIX_GLOBAL_RANK}) {
     info.add(key, PMIX_PROC_RANK, static_cast<pmix_rank_t>(rank));
   }
+  info.add(PMIX_APP_RANK, PMIX_PROC_RANK, static_cast<pmix_rank_t>(rank - app.first_rank));
   for (const char* key : {PMIX_LOCAL_RANK, PMIX_NODE_RANK}) {
     info.add(key, PMIX_UINT16, static_cast<std::uint16_t>(rank));
   }
-  for (const char* key : {PMIX_APPNUM, PMIX_NODEID}) info.add(key, PMIX_UINT32, std::uint32_t{0});
+  info.add(PMIX_APPNUM, PMIX_UINT32, static_cast<std::uint32_t>(app.number));
+  info.add(PMIX_NODEID, PMIX_UINT32, std::uint32_t{0});
   info.add(PMIX_HOSTNAME, host_name());
   if (!plan.cpus.empty()) {
     std::string source = "hwloc";
@@ -47,19 +70,22 @@ pmix_proc_t process_named(const std::string& job_name, int rank) {
 }
 
 void register_namespace(const std::string& name, std::span<const RankPlan> ranks,
-                        const std::string& scratch) {
+                        std::span<const int> programs, const std::string& scratch) {
   const auto& pmix = PmixLibrary::get();
   Words numbers;
   numbers.reserve(ranks.size());
   for (int rank = 0; rank < length(ranks); ++rank) numbers.push_back(std::to_string(rank));
 
   PmixInfo info;
-  for (const char* key : {PMIX_UNIV_SIZE, PMIX_JOB_SIZE, PMIX_APP_SIZE, PMIX_LOCAL_SIZE,
-                          PMIX_NODE_SIZE, PMIX_MAX_PROCS}) {
+  for (const char* key :
+       {PMIX_UNIV_SIZE, PMIX_JOB_SIZE, PMIX_LOCAL_SIZE, PMIX_NODE_SIZE, PMIX_MAX_PROCS}) {
     info.add(key, PMIX_UINT32, static_cast<std::uint32_t>(ranks.size()));
   }
-  for (const char* key : {PMIX_NUM_NODES, PMIX_JOB_NUM_APPS}) {
-    info.add(key, PMIX_UINT32, std::uint32_t{1});
+  info.add(PMIX_NUM_NODES, PMIX_UINT32, std::uint32_t{1});
+  info.add(PMIX_JOB_NUM_APPS, PMIX_UINT32, static_cast<std::uint32_t>(programs.back() + 1));
+  for (int number = 0; number <= programs.back(); ++number) {
+    info.add(PMIX_APP_INFO_ARRAY, PMIX_DATA_ARRAY,
+             describe_application(application(programs, number)));
   }
   info.add(PMIX_JOBID, name);
   info.add(PMIX_LOCAL_PEERS, join(numbers));
@@ -81,7 +107,8 @@ void register_namespace(const std::string& name, std::span<const RankPlan> ranks
   std::free(map);
 
   for (int rank = 0; rank < length(ranks); ++rank) {
-    info.add(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY, describe_rank(ranks[rank], rank));
+    info.add(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY,
+             describe_rank(ranks[rank], rank, application(programs, programs[rank])));
   }
   const auto array = info.array();
   pmix.check(pmix.PMIx_server_register_nspace(process_named(name, 0).nspace, length(ranks),

@@ -11,6 +11,6 @@ pmix_proc_t process_named(const std::string& job_name, int rank);
 
 /// Tells a running PMIx server all that Open MPI will ask of the job and of each rank.
 void register_namespace(const std::string& name, std::span<const RankPlan> ranks,
-                        const std::string& scratch);
+                        std::span<const int> programs, const std::string& scratch);
 
 }  // namespace rankbind

@@ -96,7 +96,8 @@ Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string
 
 bool PmixServer::is_built() { return true; }
 
-PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const HwlocTree& tree,
+PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks,
+                       std::span<const int> programs, const HwlocTree& tree,
                        const std::string& scratch, EventHandler on_event)
     : job_name_(fmt::format("rankbind.{}", getpid())),
       open_mpi_settings_(open_mpi_settings(ranks, scratch)),
@@ -105,7 +106,7 @@ PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const H
   events_ = std::move(events.read_end);
   event_pipe = std::move(events.write_end);
   start_server(tree, scratch);
-  register_namespace(job_name_, ranks, scratch);
+  register_namespace(job_name_, ranks, programs, scratch);
   loop.on_readable(events_.get(), [this] { read(); });
 }
 

@@ -18,8 +18,8 @@ class PmixServer {
   static bool is_built();
 
   /// Throws Error if libpmix is missing or will not start. `on_event` is called from the loop.
-  PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, const HwlocTree& tree,
-             const std::string& scratch, EventHandler on_event);
+  PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, std::span<const int> programs,
+             const HwlocTree& tree, const std::string& scratch, EventHandler on_event);
 
   /// Adds the variables by which the rank finds the server.
   void connect(Environment& environment, int rank) const;

@@ -1,13 +1,10 @@
 #include "wireup/torch.hpp"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "model/slurm.hpp"
-#include "os/files.hpp"
+#include "wireup/sockets.hpp"
 
 namespace rankbind {
 namespace {
@@ -18,17 +15,7 @@ int port_from(unsigned number) { return static_cast<int>(20000 + number % 12000)
 
 }  // namespace
 
-int free_port() {
-  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{.sin_family = AF_INET};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (!probe || bind(probe.get(), generic, size) != 0 ||
-      getsockname(probe.get(), generic, &size) != 0) {
-    throw_errno("cannot find a free port");
-  }
-  return ntohs(address.sin_port);
-}
+int free_port() { return bind_free_port(Reach::all_interfaces).port; }
 
 void set_torch_master(Environment& environment, const std::optional<Membership>& outer) {
   if (environment.contains("MASTER_ADDR") && environment.contains("MASTER_PORT")) return;

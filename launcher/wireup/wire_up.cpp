@@ -1,5 +1,6 @@
 #include "wireup/wire_up.hpp"
 
+#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"
@@ -8,19 +9,21 @@
 namespace rankbind {
 
 WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
-               const std::string& scratch, std::function<void(const Fault&)> on_fault)
+               const std::vector<int>& programs, const std::string& scratch,
+               std::function<void(const Fault&)> on_fault)
     : options_(options), on_fault_(std::move(on_fault)), stages_(ranks.size(), Stage::outside) {
+  if (options.rrun) serve_rrun(loop, *options.rrun);
   if (options.pmi.offered) {
     const auto on_error = [this](int rank, const std::string& why) {
       on_fault_({rank, exit_status::internal, "made a PMI request that cannot be served: " + why});
     };
-    pmi_.emplace(loop, length(ranks),
+    pmi_.emplace(loop, programs,
                  Pmi1Server::Handlers{[this](const auto& event) { on_event(event, options_.pmi); },
                                       on_error});
   }
   if (!options.pmix.offered) return;
   try {
-    pmix_.emplace(loop, ranks, options.tree(), scratch,
+    pmix_.emplace(loop, ranks, programs, options.tree(), scratch,
                   [this](const auto& event) { on_event(event, options_.pmix); });
   } catch (const Error& error) {
     // Most programs are not Open MPI's, and should run regardless.
@@ -30,10 +33,28 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
   }
 }
 
+void WireUp::serve_rrun(EventLoop& loop, const RrunOptions& rrun) {
+  if (rrun.uses_files()) rrun_directory_.emplace(rrun);
+  try {
+    if (!rrun.only_files) rrun_.emplace(loop, length(stages_));
+  } catch (const SystemError&) {
+    // A sandbox may have no loopback. Few programs need it, and those say what they lack.
+    rrun_.reset();
+  }
+}
+
 Fd WireUp::connect(Child& child, int rank) {
-  if (pmix_) pmix_->connect(child.environment, rank);
-  if (!pmix_failure_.empty()) forbid_singleton_open_mpi(child.environment, "use_--mpi_mpirun");
-  return pmi_ ? pmi_->connect(child, rank) : Fd();
+  Environment& environment = child.environment;
+  if (rrun_) rrun_->connect(environment);
+  if (rrun_directory_) rrun_directory_->connect(environment);
+  if (pmix_) pmix_->connect(environment, rank);
+  if (!pmix_failure_.empty()) forbid_singleton_open_mpi(environment, "use_--mpi_mpirun");
+  Fd childs_end = pmi_ ? pmi_->connect(child, rank) : Fd();
+  if (options_.imitate_launchers) {
+    if (pmix_ && options_.pmix.served()) imitate_open_mpi(environment, rank, length(stages_));
+    if (options_.pmi.served()) imitate_hydra(environment, rank, length(stages_));
+  }
+  return childs_end;
 }
 
 void WireUp::on_event(const MpiEvent& event, const Service& service) {
@@ -61,6 +82,7 @@ void WireUp::catch_up(int rank) {
 
 // Even under --keep-going the others cannot go on: they would wait for this rank for ever.
 void WireUp::rank_ended(int rank, int status) {
+  if (rrun_) rrun_->rank_ended(rank);
   const int failure = status != 0 ? status : 1;
   if (stages_[rank] == Stage::in_mpi) {
     on_fault_({rank, failure, "exited without calling MPI_Finalize"});

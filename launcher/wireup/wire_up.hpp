@@ -2,6 +2,8 @@
 
 #include "wireup/pmi1_server.hpp"
 #include "wireup/pmix_server.hpp"
+#include "wireup/rrun.hpp"
+#include "wireup/rrun_server.hpp"
 
 namespace rankbind {
 
@@ -11,6 +13,8 @@ struct Service {
   /// If not empty, a rank that uses the protocol ends the job with this reason. Were the protocol
   /// simply absent, each rank would silently become a job of size 1.
   std::string refusal;
+
+  [[nodiscard]] bool served() const { return offered && refusal.empty(); }
 };
 
 struct WireUpOptions {
@@ -18,9 +22,13 @@ struct WireUpOptions {
   Service pmi;
   /// The machine, for PMIx.
   TreeSource tree;
+  /// Whether ranks get the variables that the launcher of each served MPI gives.
+  bool imitate_launchers = true;
+  /// Set if these ranks are the whole job, and so can meet here as rrun's do.
+  std::optional<RrunOptions> rrun;
 };
 
-/// Joins a node's ranks into one MPI job, and notices when one of them leaves the others waiting.
+/// Joins a node's ranks into one job, and notices when one of them leaves the others waiting.
 class WireUp {
  public:
   /// A reason to end the job. `what` follows the rank's name.
@@ -30,9 +38,10 @@ class WireUp {
     std::string what;
   };
 
-  /// Ranks are counted by their place in `ranks`.
+  /// Ranks are counted by their place in `ranks`. `programs` has the number of each one's program.
   WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
-         const std::string& scratch, std::function<void(const Fault&)> on_fault);
+         const std::vector<int>& programs, const std::string& scratch,
+         std::function<void(const Fault&)> on_fault);
 
   /// Tells the child how to reach us. Close the result once the child has started.
   [[nodiscard]] Fd connect(Child& child, int rank);
@@ -49,11 +58,14 @@ class WireUp {
 
   void on_event(const MpiEvent& event, const Service& service);
   void check_for_early_exit();
+  void serve_rrun(EventLoop& loop, const RrunOptions& rrun);
 
   const WireUpOptions& options_;
   std::function<void(const Fault&)> on_fault_;
   std::optional<Pmi1Server> pmi_;
   std::optional<PmixServer> pmix_;
+  std::optional<RrunServer> rrun_;
+  std::optional<RrunDirectory> rrun_directory_;
   std::vector<Stage> stages_;
   bool any_joined_ = false;
   /// A rank that ended without joining.

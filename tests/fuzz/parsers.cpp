@@ -61,7 +61,7 @@ void variables(const std::string& text) {
 }
 
 void pmi_messages(const std::string& text) {
-  Pmi1Protocol protocol(2, "job");
+  Pmi1Protocol protocol({0, 1}, "job");
   for (int rank = 0; const auto line : split(text, '\n')) protocol.handle(rank++ % 2, line);
 }
 

@@ -46,8 +46,9 @@ Observation masked(pid_t pid, pid_t parent, int threads,
 
 std::vector<pid_t> main_pids(std::vector<Observation> processes) {
   std::vector<pid_t> pids;
-  for (const Observation& one : rank_main_processes(std::move(processes)))
+  for (const Observation& one : rank_main_processes(std::move(processes))) {
     pids.push_back(one.inspected->pid);
+  }
   return pids;
 }
 

@@ -16,8 +16,9 @@ RankPlan planned_rank(const Request& request = {}) {
 /// The verdicts on GPU, CPU, memory and network: '.' passes, F fails, u is unavailable, s skipped.
 std::string verdicts(const Report& report) {
   std::string letters;
-  for (const auto& entry : report.checks())
+  for (const auto& entry : report.checks()) {
     letters += ".Fus"[static_cast<int>(entry.second->status)];
+  }
   return letters;
 }
 

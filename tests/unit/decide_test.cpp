@@ -31,13 +31,14 @@ struct DecisionRow {
 
 std::string outcome_of(DecisionRow row) {
   row.options.placement.request = {.ranks = row.ranks, .environment = row.environment};
-  const auto [mode, ranks, outer, starter] =
+  const auto [mode, ranks, outer, starter, hosts] =
       decide(row.options, {"here.example", find_membership(row.environment, {}), row.needs_mpirun});
   std::string text = Words{"launch", "hybrid", "wrap", "hand over"}.at(static_cast<int>(mode));
   if (ranks) text += fmt::format(" {}", *ranks);
   if (outer) text += fmt::format(" in {} of {}", outer->launcher.name, outer->tasks_here());
-  if (mode == Mode::hand_over)
+  if (mode == Mode::hand_over) {
     text += " to " + Words{"mpirun", "srun"}.at(static_cast<int>(starter));
+  }
   return text;
 }
 

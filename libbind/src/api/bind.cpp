@@ -44,10 +44,11 @@ RankPlan take_own_share(Request request, const std::optional<Membership>& member
                          .launcher_process = Ancestor{.cpus = initial_cpus()}};
   const Membership& place = member ? *member : alone;
   const Environment before = request.environment = environment_before_bind_rank();
-  if (request.gpus_per_rank == 1 && request.gpus.empty()) {
-    request.gpus_per_rank = default_gpus_per_rank(place, before);
+  const Topology topology = discover();
+  if (request.gpus_per_rank == 1) {
+    take_gpus_per_task(request, topology, unbound_gpus_per_task(place, before));
   }
-  auto [rank, warnings] = plan_own_share(discover(), std::move(request), place, initial_cpus());
+  auto [rank, warnings] = plan_own_share(topology, std::move(request), place, initial_cpus());
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
   rank.env.emplace(launcher_pid_variable,
                    std::to_string(place.launcher_process ? place.launcher_process->pid : 0));

@@ -46,8 +46,9 @@ void identify_gpu(ResourceBinding& binding, const Environment& environment) {
 /// rrun's node ids may be any int, such as sysfs's -1. These are their places among `all`.
 NodeSet places_among(const std::vector<int>& all, const std::vector<int>& ids) {
   NodeSet places;
-  for (const int id : ids)
+  for (const int id : ids) {
     places.insert(static_cast<int>(std::ranges::find(all, id) - all.begin()));
+  }
   return places;
 }
 

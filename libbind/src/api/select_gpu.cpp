@@ -89,8 +89,9 @@ RankPlan everything_near(const Topology& topology, const Gpu& gpu, const Environ
                 .cores = usable.empty() ? 0 : share.cores,
                 .numa_nodes = share.numa_nodes & home_nodes(node, share.cpus),
                 .nics = share.nics};
-  if (const auto devices = lookup(share.env, ucx_variable))
+  if (const auto devices = lookup(share.env, ucx_variable)) {
     near.env.emplace(ucx_variable, *devices);
+  }
   return near;
 }
 

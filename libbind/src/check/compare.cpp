@@ -51,8 +51,9 @@ Check compare_gpu(const Expectation& expected, const Observation& seen, const Ch
 Check compare_cpu(const Expectation& expected, const Observation& seen, const RankGpus& gpus) {
   const auto& [wanted, caveat] = expected.cpu;
   if (caveat && wanted.empty()) return *caveat;
-  if (matches(wanted, seen.cpus, expected.match))
+  if (matches(wanted, seen.cpus, expected.match)) {
     return caveat.value_or(Check{Status::pass, wanted, seen.cpus});
+  }
   return {Status::fail, wanted, seen.cpus, advise_on_cpus(expected, seen, gpus)};
 }
 
@@ -88,8 +89,9 @@ Check compare_memory(const Expectation& expected, const Observation& seen, const
 NumaPolicy memory_source(const Observation& seen) {
   NumaPolicy policy = seen.policy.value();
   // Without a policy, a page comes from the node of the CPU that first touches it.
-  if (policy.mode == NumaPolicy::Mode::local)
+  if (policy.mode == NumaPolicy::Mode::local) {
     policy.nodes = choose_memory(seen.topology, seen.cpus).nodes;
+  }
   return policy;
 }
 

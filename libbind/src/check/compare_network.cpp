@@ -47,8 +47,9 @@ bool names_expected_devices(const Expectation& expected, const Topology& topolog
     const auto device = wanted.find(name);
     if (device == wanted.end()) {
       const Nic* nic = nic_of(topology, name);
-      if (nic != nullptr ? exact || !is_for_wire_up(topology, *nic, entries) : !within)
+      if (nic != nullptr ? exact || !is_for_wire_up(topology, *nic, entries) : !within) {
         return false;
+      }
       continue;
     }
     // UCX before 1.21 rejects a name without a port, so it is not exactly the same as port 1.

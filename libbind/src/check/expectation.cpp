@@ -26,8 +26,9 @@ ExpectedGpus gpus_of(const RankPlan& rank, IdSet ids) {
   if (rank.gpus.empty()) return {};
   ExpectedGpus gpus{rank.gpus, std::move(ids), {}, rank.device};
   for (const auto& name : mask_variables()) {
-    if (rank.env.contains(name) || contains(rank.unset, name))
+    if (rank.env.contains(name) || contains(rank.unset, name)) {
       gpus.masks.emplace_back(name, lookup(rank.env, name));
+    }
   }
   return gpus;
 }
@@ -94,8 +95,9 @@ Expectation expect_nearness(const Observation& seen, const IdSet& named) {
     }
   } else if (const auto advice = unknown_locality(topology, gpus)) {
     expected.cpu = {{}, Check{Status::unavailable, "", seen.cpus, *advice}};
-    if (seen.policy)
+    if (seen.policy) {
       expected.memory.caveat = unavailable("the GPU's NUMA node is unknown", memory_source(seen));
+    }
   }
   const std::string setting = value_of(seen.environment, ucx_variable);
   if (nics.empty()) {
@@ -125,8 +127,9 @@ Expectation expect_saved(const RankPlan& entry, const Observation& seen) {
   }
   expected.gpu.caveat->actual = find_gpu_use(seen).check.actual;
   if (expected.cpu.caveat) expected.cpu.caveat->actual = seen.cpus;
-  if (expected.network.caveat)
+  if (expected.network.caveat) {
     expected.network.caveat->actual = value_of(seen.environment, ucx_variable);
+  }
   return expected;
 }
 
@@ -136,8 +139,9 @@ IdSet saved_gpu_ids(const RankPlan& entry, const Topology& topology) {
   for (const PlannedGpu& saved : entry.gpus) {
     const Gpu* gpu = find_gpu(topology, saved.id);
     const auto by_address = std::ranges::find(topology.gpus, saved.pci, &Gpu::pci);
-    if (by_address != topology.gpus.end() && (gpu == nullptr || gpu->pci != saved.pci))
+    if (by_address != topology.gpus.end() && (gpu == nullptr || gpu->pci != saved.pci)) {
       gpu = &*by_address;
+    }
     if (gpu == nullptr) return {};
     ids.insert(gpu->id);
   }

@@ -132,8 +132,9 @@ Check check_cuda(const GpuUse& use, const CudaAnswer& answer) {
   const auto expected = gpu != nullptr ? gpu->pci.str() : "no GPU";
   const auto actual = answer.pci ? answer.pci->str() : "no GPU";
   if (!answer.obstacle.empty()) return {Status::unavailable, expected, "", {answer.obstacle}};
-  if (gpu == nullptr && !answer.pci)
+  if (gpu == nullptr && !answer.pci) {
     return {Status::unavailable, "", "", {"CUDA shows no GPU either"}};
+  }
   if (gpu != nullptr && answer.pci == gpu->pci) return {Status::pass, expected, actual};
   if (!answer.pci) {
     return {Status::fail,

@@ -55,8 +55,9 @@ bool descends(const Parents& parents, pid_t pid, pid_t ancestor) {
 }
 
 bool same_rank(const Observation& one, const Observation& other, const Parents& parents) {
-  if (launcher_and_rank(one) != launcher_and_rank(other) || masks_of(one) != masks_of(other))
+  if (launcher_and_rank(one) != launcher_and_rank(other) || masks_of(one) != masks_of(other)) {
     return false;
+  }
   // Every job of a queue is rank 0.
   if (lookup(one.environment, "RANKBIND_JOB") != lookup(other.environment, "RANKBIND_JOB")) {
     return false;

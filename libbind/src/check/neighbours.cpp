@@ -70,8 +70,9 @@ void find_shared_gpus(const Neighbours& neighbours) {
     available = std::max(available, record->uses.gpus_available);
   }
   // We may have been shown only some of a job's ranks.
-  for (const Record* record : neighbours)
+  for (const Record* record : neighbours) {
     uses_of_gpus = std::max(uses_of_gpus, record->uses.local_size);
+  }
   available = std::max({available, length(users), 1});
   const int even_share = (uses_of_gpus - 1) / available + 1;
   for (const auto& [gpu, sharers] : users) {

@@ -67,8 +67,9 @@ Machine discover_live(const Discovery& discovery, const Words& interfaces) {
     require_here("HWLOC_XMLFILE=" + *file, "CPUs", hardware.topology.cpus, kernel::online_cpus());
   }
   const DriverQuery query{hardware.topology.cpus, discovery.environment, discovery.needs_uuids, ""};
-  for (const GpuDriver* driver : gpu_drivers)
+  for (const GpuDriver* driver : gpu_drivers) {
     driver->identify(hardware.gpus[driver->vendor], query);
+  }
   read_nic_state(hardware.topology.nics, interfaces);
   Machine machine = choose_vendor(std::move(hardware), discovery.vendor);
   Topology& topology = machine.topology;

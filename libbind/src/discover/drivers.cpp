@@ -9,8 +9,9 @@ namespace rankbind {
 
 SensorReader open_sensors(const Topology& topology, const std::string& root) {
   for (const GpuDriver* driver : gpu_drivers) {
-    if (driver->vendor == topology.vendor && driver->open_sensors != nullptr)
+    if (driver->vendor == topology.vendor && driver->open_sensors != nullptr) {
       return driver->open_sensors(topology, root);
+    }
   }
   return nullptr;
 }

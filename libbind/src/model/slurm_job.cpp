@@ -65,6 +65,8 @@ std::optional<Job> parse_job(std::string_view record, const Environment& environ
       job.tasks_per_node = count_in(line, "NtasksPerN:B:S:C");
     } else if (line.starts_with("TresPerTask=")) {
       job.gpus_per_task = gpus_in(field_in(line, "TresPerTask"));
+    } else if (line.starts_with("NtasksPerTRES=")) {
+      job.tasks_per_gpu = count_in(line, "NtasksPerTRES");
     } else if (line.starts_with("Nodes=")) {
       add_nodes(job, line);
     }
@@ -86,8 +88,11 @@ Job job_from_variables(const Environment& environment) {
   const int gpus = std::max(number("SLURM_GPUS_ON_NODE"), number("SLURM_GPUS_PER_NODE"));
   Job job{std::vector(std::clamp(allocated_nodes(environment), 1, max_nodes),
                       JobNode{.gpu_count = gpus}),
-          number("SLURM_NTASKS"), number("SLURM_NTASKS_PER_NODE"), number("SLURM_CPUS_PER_TASK"),
-          gpus_per_task(environment)};
+          number("SLURM_NTASKS"),
+          number("SLURM_NTASKS_PER_NODE"),
+          number("SLURM_CPUS_PER_TASK"),
+          gpus_per_task(environment),
+          number("SLURM_NTASKS_PER_GPU")};
   spread_counts(job, &JobNode::cpus, environment, "SLURM_JOB_CPUS_PER_NODE");
   spread_counts(job, &JobNode::tasks, environment, "SLURM_TASKS_PER_NODE");
   return job;

@@ -26,6 +26,7 @@ struct Job {
   int tasks_per_node = 0;
   int cpus_per_task = 0;
   int gpus_per_task = 0;
+  int tasks_per_gpu = 0;
   /// It has shards or MPS shares, and so uses GPUs that `nodes` does not list.
   bool shares_gpus = false;
 

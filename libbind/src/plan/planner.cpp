@@ -235,8 +235,9 @@ RankPlan Planner::one_rank(int local_rank) const {
 
 RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const {
   std::vector<RankGpus> groups;
-  for (const Gpu* gpu : occupancy.busy)
+  for (const Gpu* gpu : occupancy.busy) {
     groups.insert(groups.end(), occupancy.ranks_per_gpu, {{gpu, ""}});
+  }
   Request everyone = request_;
   everyone.cores_per_rank.reset();
   // per-gpu divides the cores among the GPUs that this process may use, and under a device cgroup

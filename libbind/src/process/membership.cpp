@@ -33,7 +33,7 @@ std::optional<Membership> own_membership(const Environment& environment, bool on
   return member && !is_in_interactive_shell(*member, environment) ? member : std::nullopt;
 }
 
-int default_gpus_per_rank(const Membership& member, const Environment& environment) {
+int unbound_gpus_per_task(const Membership& member, const Environment& environment) {
   if (!member.started_by(LauncherKind::slurm)) return 1;
   const int most = slurm::step_gpu_count(environment) / member.tasks_here();
   const std::string binding = value_of(environment, "SLURMD_TRES_BIND");

@@ -7,8 +7,8 @@ namespace rankbind {
 /// This process's place in a job. With `only_slurm`, other launchers' variables are ignored.
 std::optional<Membership> own_membership(const Environment& environment, bool only_slurm = false);
 
-/// The GPUs that a rank gets unless the user says: srun's --gpus-per-task, or else 1.
-int default_gpus_per_rank(const Membership& member, const Environment& environment);
+/// srun's --gpus-per-task, for a task that is shown all of its step's GPUs. Otherwise 1.
+int unbound_gpus_per_task(const Membership& member, const Environment& environment);
 
 using MembershipFinder = std::function<std::optional<Membership>(const Environment&)>;
 

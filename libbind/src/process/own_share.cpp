@@ -69,6 +69,12 @@ std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& 
   return member.launcher_process->cpus & open_mpi_cpu_set(topology, member, environment);
 }
 
+void take_gpus_per_task(Request& request, const Topology& topology, int gpus_per_task) {
+  if (gpus_per_task < 2 || !request.gpus.empty()) return;
+  const int visible = length(job_gpus(topology, request.environment).devices);
+  request.gpus_per_rank = std::clamp(visible, 1, gpus_per_task);
+}
+
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus) {
   require_known_gpus(topology, member, request.environment);

@@ -1,0 +1,136 @@
+#include "handover/find_launcher.hpp"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "base/lists.hpp"
+#include "base/program.hpp"
+#include "os/files.hpp"
+#include "os/processes.hpp"
+
+namespace rankbind {
+namespace {
+
+using Path = std::filesystem::path;
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return contains(names, name);
+}
+
+std::string start_of_file(const std::string& path) {
+  return read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)), 1024).value_or("");
+}
+
+Path real_file(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::canonical(path, error);
+}
+
+std::optional<FoundLauncher::Kind> launcher_named(const std::string& name) {
+  using enum FoundLauncher::Kind;
+  if (name == "srun") return srun;
+  if (name == "torchrun") return torchrun;
+  if (is_one_of(name, {"aprun", "ibrun", "jsrun", "lrun", "mpirun_rsh", "mpiexec.mpirun_rsh"})) {
+    return unreadable;
+  }
+  // "mpirun.openmpi" and "mpiexec-mpich-mp" are launchers, but "mpirun.sh" is somebody's script.
+  const std::string stem = name.substr(0, name.find_first_of(".-"));
+  const bool is_script = is_one_of(Path(name).extension().native(), {".sh", ".bash", ".py"});
+  if (!is_script && is_one_of(stem, {"mpirun", "mpiexec", "orterun", "prterun", "oshrun"})) {
+    return mpiexec;
+  }
+  return std::nullopt;
+}
+
+/// `python [-u ...] -m torch.distributed.run`, where `python` stands at `found.start`.
+std::optional<FoundLauncher> as_python_module(const Words& command, FoundLauncher found) {
+  for (std::size_t at = found.arguments; at < command.size() && command[at].starts_with('-');
+       ++at) {
+    if (command[at] == "-c") break;
+    if (!command[at].starts_with("-m")) continue;
+    const bool apart = command[at] == "-m" && at + 1 < command.size();
+    const std::string module = apart ? command[++at] : command[at].substr(2);
+    if (!is_one_of(module, {"torch.distributed.run", "torch.distributed.launch"})) break;
+    // The older one puts an argument of its own after the program's name, which would be ours.
+    found.kind =
+        module.ends_with("run") ? FoundLauncher::Kind::torchrun : FoundLauncher::Kind::unreadable;
+    found.arguments = at + 1;
+    return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<FoundLauncher> find_launcher(const Words& command, const Environment& environment) {
+  for (std::size_t at = 0; at < command.size(); ++at) {
+    const auto path = search_path(command[at], environment);
+    FoundLauncher found{.start = at, .arguments = at + 1, .path = path.value_or("")};
+    const std::string name = Path(command[at]).filename();
+    if (at > 0 && command[at].find('=') != std::string::npos) continue;
+    auto kind = launcher_named(name);
+    if (!kind && path) kind = launcher_named(real_file(*path).filename());
+    if (name == "flux" && at + 1 < command.size() && command[at + 1] == "run") {
+      kind = FoundLauncher::Kind::unreadable;
+    }
+    if (kind) {
+      found.kind = *kind;
+      return found;
+    }
+    if (name.starts_with("python")) return as_python_module(command, found);
+    // These run the first of their arguments that is a program.
+    const bool is_prefix = is_one_of(name, {"chrt", "env", "ionice", "nice", "nohup", "numactl",
+                                            "setsid", "stdbuf", "taskset", "time", "timeout"});
+    if (!is_prefix && (at == 0 || path)) break;
+  }
+  return std::nullopt;
+}
+
+std::optional<Dialect> dialect_of_mpiexec(const std::string& path) {
+  const Path file = real_file(path);
+  const std::string name = file.filename();
+  const auto beside = [&](const char* other) { return path_exists(file.parent_path() / other); };
+  if (is_one_of(name, {"orterun", "prterun", "prte"})) return Dialect::open_mpi;
+  if (name.find("hydra") != std::string::npos) {
+    return beside("hydra_bstrap_proxy") ? Dialect::intel : Dialect::hydra;
+  }
+  // Intel's mpirun is a script beside its Hydra. Any other script may lead anywhere.
+  if (beside("hydra_bstrap_proxy") && !beside("ompi_info")) return Dialect::intel;
+  if (beside("ompi_info") && !beside("mpiexec.hydra") && !start_of_file(file).starts_with("#!")) {
+    return Dialect::open_mpi;
+  }
+  if (beside("palscmd") || beside("palstat") || contains(file, Path("pals"))) return Dialect::pals;
+
+  const std::string version = command_output({path, "--version"});
+  for (const auto& [words, dialect] : {std::pair("Open MPI", Dialect::open_mpi),
+                                       {"OpenRTE", Dialect::open_mpi},
+                                       {"Spectrum MPI", Dialect::open_mpi},
+                                       {"Intel(R) MPI", Dialect::intel},
+                                       {"HYDRA", Dialect::hydra},
+                                       {"PALS", Dialect::pals},
+                                       {"mpiexec version", Dialect::pals}}) {
+    if (version.find(words) != std::string::npos) return dialect;
+  }
+  return std::nullopt;
+}
+
+std::string python_of_torchrun(const std::string& path) {
+  const std::string text = start_of_file(path);
+  const auto lines = split(text, '\n');
+  if (lines.size() < 2 || !lines[0].starts_with("#!")) return "";
+  // pip and conda put a long path, or one with blanks, on the second line.
+  constexpr std::string_view exec = "'''exec' ";
+  if (lines[1].starts_with(exec)) {
+    auto python = lines[1].substr(exec.size(), lines[1].rfind(" \"$0\"") - exec.size());
+    if (python.find_first_of("$`") != python.npos) return real_file(path).parent_path() / "python";
+    if (python.find_first_of("'\"") == 0) python = python.substr(1, python.size() - 2);
+    return std::string(python);
+  }
+  for (const auto word : split(trim(lines[0].substr(2)), ' ')) {
+    if (Path(word).filename().native().starts_with("python")) return std::string(word);
+  }
+  return "";
+}
+
+}  // namespace rankbind

@@ -1,0 +1,209 @@
+#include "handover/mpirun_command.hpp"
+
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "handover/find_launcher.hpp"
+#include "model/vendors.hpp"
+
+namespace rankbind {
+namespace {
+
+bool is_in_batch_job(const Environment& environment) {
+  return environment.contains("SLURM_JOB_ID") || environment.contains("PBS_JOBID") ||
+         environment.contains("LSB_JOBID");
+}
+
+/// Whether a variable describes this host, this login or an outer job, and would be wrong
+/// elsewhere.
+bool stays_here(const std::string& name, const Environment& environment) {
+  constexpr std::array names{"_",
+                             "DISPLAY",
+                             "HOST",
+                             "HOSTNAME",
+                             "OLDPWD",
+                             "PWD",
+                             "SHLVL",
+                             "PBS_MOMPORT",
+                             "PBS_NODENUM",
+                             "PBS_TASKNUM",
+                             "PBS_VNODENUM",
+                             "RANKBIND_PLAN",
+                             "RANKBIND_LAUNCHER_PID"};
+  // Open MPI passes its own on, and each launcher sets the others for each rank.
+  constexpr std::array prefixes{"OMPI_", "PMIX_", "PMI_",         "MPI_LOCAL",   "RRUN_SOCKET_",
+                                "SLURM", "SSH_",  "XDG_SESSION_", "XDG_RUNTIME_"};
+  return contains(names, name) ||
+         std::ranges::any_of(prefixes, [&](const char* one) { return name.starts_with(one); }) ||
+         (is_in_batch_job(environment) && contains(mask_variables(), name));
+}
+
+Words forwarded_variables(const MpirunJob& job, const Environment& environment) {
+  Words names;
+  for (const auto& [name, value] : environment) {
+    // Neither launcher can be told of a name with one of these.
+    const bool can_be_named = !name.empty() && name.find_first_of(",* ") == std::string::npos;
+    if (can_be_named && (contains(job.variables, name) || !stays_here(name, environment))) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+int total_ranks(const Hosts& hosts) {
+  long long total = 0;
+  for (const Host& host : hosts) total += host.ranks.value();
+  if (total > std::numeric_limits<int>::max()) reject("{} ranks are too many", total);
+  return static_cast<int>(total);
+}
+
+std::string hosts_with_counts(const Hosts& hosts) {
+  Words entries;
+  for (const auto& [name, ranks] : hosts) entries.push_back(fmt::format("{}:{}", name, *ranks));
+  return host_list_argument(entries);
+}
+
+/// Removes the first `count` ranks from `hosts`, and returns them.
+Hosts take_ranks(Hosts& hosts, int count) {
+  Hosts taken = spread_ranks(hosts, count, 0);
+  for (int at = 0; at < length(taken); ++at) *hosts[at].ranks -= *taken[at].ranks;
+  std::erase_if(hosts, [](const Host& host) { return host.ranks == 0; });
+  return taken;
+}
+
+/// For the launchers that take only bare names, and one count for all. The last may have fewer.
+std::optional<Words> hosts_with_one_count(const Hosts& hosts, std::string_view dashes) {
+  const int each = *hosts[0].ranks;
+  Words names;
+  for (const Host& host : hosts) {
+    if (*host.ranks > each || (*host.ranks < each && &host != &hosts.back())) return std::nullopt;
+    names.push_back(host.name);
+  }
+  return Words{fmt::format("{}hosts", dashes), host_list_argument(names),
+               fmt::format("{}ppn", dashes), std::to_string(each)};
+}
+
+void add_for_open_mpi(LauncherCommand& command, const MpirunJob& job, const Words& rank) {
+  const Environment environment = current_environment();
+  if (geteuid() == 0) command.add({"--allow-run-as-root"});
+  // The counts are ours to decide, and MPI_Comm_spawn needs slots beyond them.
+  command.add({"--map-by", "slot:OVERSUBSCRIBE"});
+  const bool all_here = job.hosts.size() == 1 && job.hosts[0].is(host_name());
+  Hosts left = job.hosts;
+  for (const int count : job.programs) {
+    if (total_ranks(left) < total_ranks(job.hosts)) command.add({":"});
+    for (const auto& name : all_here ? Words() : forwarded_variables(job, environment)) {
+      command.add({"-x", name});
+    }
+    command.add({"-H", hosts_with_counts(take_ranks(left, count)), "-np", std::to_string(count)});
+    command.add(rank);
+  }
+}
+
+/// Hydra passes on every variable, unless it is given a list.
+void add_for_hydra(LauncherCommand& command, Dialect dialect, const MpirunJob& job,
+                   const Words& rank) {
+  const Environment environment = current_environment();
+  const auto is_schedulers_mask = [&](const std::string& name) {
+    return environment.contains(name) && stays_here(name, environment);
+  };
+  if (job.hosts.size() > 1 && std::ranges::any_of(mask_variables(), is_schedulers_mask)) {
+    command.add({"-genvlist", join(forwarded_variables(job, environment))});
+  }
+  if (dialect == Dialect::hydra) {
+    command.add({"-hosts", hosts_with_counts(job.hosts)});
+  } else {
+    // Otherwise a batch system's counts override ours.
+    command.variables["I_MPI_JOB_RESPECT_PROCESS_PLACEMENT"] = "0";
+    Words each_rank;
+    const auto even = hosts_with_one_count(job.hosts, "-");
+    for (const Host& host : even ? Hosts() : job.hosts) {
+      each_rank.insert(each_rank.end(), *host.ranks, host.name);
+    }
+    command.add(even ? *even : Words{"-hosts", host_list_argument(each_rank), "-ppn", "1"});
+  }
+  for (bool first = true; const int count : job.programs) {
+    if (!std::exchange(first, false)) command.add({":"});
+    command.add({"-np", std::to_string(count)});
+    command.add(rank);
+  }
+}
+
+void add_for_pals(LauncherCommand& command, const MpirunJob& job, const Words& rank) {
+  const auto hosts = hosts_with_one_count(job.hosts, "--");
+  if (!hosts) {
+    reject(
+        "PALS takes one count for all hosts; give --ppn, or write its line yourself: "
+        "'rankbind mpiexec ... PROGRAM'");
+  }
+  command.add(*hosts);
+  command.add({"-n", std::to_string(total_ranks(job.hosts))});
+  command.add(rank);
+}
+
+}  // namespace
+
+MpiFamily Mpiexec::serves() const {
+  if (dialect == Dialect::pals) return MpiFamily::cray;
+  return dialect == Dialect::open_mpi ? MpiFamily::open_mpi : MpiFamily::mpich;
+}
+
+std::optional<Mpiexec> find_mpiexec(MpiFamily family, const Environment& environment) {
+  // Name by name in each directory, so that a loaded module comes before the system's MPI.
+  const std::string path = lookup(environment, "PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+  for (const auto directory : split(path, ':')) {
+    for (const char* name : {"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.hydra"}) {
+      const auto file =
+          search_path(name, {{"PATH", directory.empty() ? "." : std::string(directory)}});
+      if (!file) continue;
+      const Mpiexec found{search_path(name, environment) == file ? name : *file,
+                          dialect_of_mpiexec(*file).value_or(Dialect::open_mpi)};
+      // PALS also serves the MPICH that its sites build.
+      if (family == MpiFamily::unknown || family == found.serves() ||
+          (family == MpiFamily::mpich && found.dialect == Dialect::pals)) {
+        return found;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Mpiexec require_mpiexec(MpiFamily family, const Environment& environment) {
+  if (auto found = find_mpiexec(family, environment)) return std::move(*found);
+  throw Failure(exit_status::not_found,
+                fmt::format("{} starts ranks on other hosts, and is not on PATH",
+                            family == MpiFamily::mpich  ? "MPICH's mpirun"
+                            : family == MpiFamily::cray ? "PALS's mpiexec"
+                                                        : "Open MPI's mpirun"));
+}
+
+Words pinning_off(Dialect dialect) {
+  switch (dialect) {
+    case Dialect::open_mpi: return {"--bind-to", "none"};
+    case Dialect::hydra: return {"-bind-to", "none"};
+    case Dialect::intel: return {"-genv", "I_MPI_PIN", "0"};
+    case Dialect::pals: return {"--cpu-bind", "none"};
+    case Dialect::srun: return {"--cpu-bind=none"};
+    case Dialect::torchrun: break;
+  }
+  return {};
+}
+
+LauncherCommand mpirun_command(const Mpiexec& mpiexec, MpirunJob job, const Words& rank) {
+  if (job.programs.empty()) job.programs = {total_ranks(job.hosts)};
+  LauncherCommand command{{mpiexec.name}};
+  command.add(pinning_off(mpiexec.dialect));
+  if (mpiexec.dialect == Dialect::open_mpi) {
+    add_for_open_mpi(command, job, rank);
+  } else if (mpiexec.dialect == Dialect::pals) {
+    add_for_pals(command, job, rank);
+  } else {
+    add_for_hydra(command, mpiexec.dialect, job, rank);
+  }
+  return command;
+}
+
+}  // namespace rankbind

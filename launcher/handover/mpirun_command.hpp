@@ -1,0 +1,38 @@
+#pragma once
+
+#include "handover/hosts.hpp"
+#include "handover/launcher_command.hpp"
+#include "model/launcher_line.hpp"
+
+namespace rankbind {
+
+struct Mpiexec {
+  /// As it is found on PATH.
+  std::string name;
+  Dialect dialect = Dialect::open_mpi;
+
+  [[nodiscard]] MpiFamily serves() const;
+};
+
+/// The first mpirun or mpiexec on PATH that suits the family.
+std::optional<Mpiexec> find_mpiexec(MpiFamily family, const Environment& environment);
+
+/// The same, but it throws a Failure if there is none.
+Mpiexec require_mpiexec(MpiFamily family, const Environment& environment);
+
+/// The options that turn a launcher's own pinning off.
+Words pinning_off(Dialect dialect);
+
+struct MpirunJob {
+  /// Each with its count.
+  Hosts hosts;
+  /// The ranks of each program, if there are several.
+  std::vector<int> programs;
+  /// Variables that must reach every rank, even if they usually describe one host.
+  Words variables;
+};
+
+/// The line that starts `rank` for each of the job's ranks, with this process's environment.
+LauncherCommand mpirun_command(const Mpiexec& mpiexec, MpirunJob job, const Words& rank);
+
+}  // namespace rankbind

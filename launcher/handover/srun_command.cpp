@@ -1,0 +1,165 @@
+#include "handover/srun_command.hpp"
+
+#include <algorithm>
+
+#include "base/environment.hpp"
+#include "base/lists.hpp"
+#include "handover/mpirun_command.hpp"
+#include "os/processes.hpp"
+#include "os/scontrol.hpp"
+
+namespace rankbind {
+namespace {
+
+using JobNodes = std::vector<slurm::JobNode>;
+
+bool have_equal(const JobNodes& nodes, int slurm::JobNode::*count) {
+  return std::ranges::adjacent_find(nodes, std::not_equal_to(), count) == nodes.end();
+}
+
+/// srun reads these as options. They are the job's own, or left over from the submitting shell.
+void forget_gpu_options(LauncherCommand& command) {
+  for (const char* name :
+       {"SLURM_CPUS_PER_GPU", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET",
+        "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES",
+        "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK"}) {
+    command.variables[name] = std::nullopt;
+  }
+}
+
+/// A step that names no GPUs would be given the job's request, with its count for each task.
+void request_gpus(LauncherCommand& command, const JobNodes& nodes) {
+  long long total = 0;
+  for (const auto& node : nodes) total += node.gpu_count;
+  forget_gpu_options(command);
+  if (!have_equal(nodes, &slurm::JobNode::gpu_count)) {
+    command.add({fmt::format("--gpus={}", total)});
+  } else if (total > 0) {
+    command.add({fmt::format("--gpus-per-node={}", nodes[0].gpu_count)});
+    command.variables.erase("SLURM_GPUS_PER_NODE");
+  }
+}
+
+/// Each rank's node, dealt out as the job's distribution says.
+Words node_of_each_rank(JobNodes nodes, const SlurmStep& step, const Environment& environment) {
+  const std::string order = step.in_blocks ? "" : value_of(environment, "SLURM_DISTRIBUTION");
+  int turn = order.starts_with("cyclic") ? 1 : step.ranks;
+  if (order.starts_with("plane")) {
+    turn = std::max(number_in(environment, "SLURM_DIST_PLANESIZE").value_or(1), 1);
+  }
+  Words names;
+  while (length(names) < step.ranks) {
+    for (auto& node : nodes) {
+      const int count = std::min(turn, node.tasks);
+      names.insert(names.end(), count, node.name);
+      node.tasks -= count;
+    }
+  }
+  return names;
+}
+
+void request_tasks(LauncherCommand& command, const JobNodes& nodes, const SlurmStep& step,
+                   const Environment& environment) {
+  command.add({fmt::format("--ntasks={}", step.ranks)});
+  command.variables["SLURM_NTASKS_PER_SOCKET"] = std::nullopt;
+  const bool is_even = have_equal(step.job.nodes, &slurm::JobNode::gpu_count);
+  if (!is_even && !step.placed_by_srun) {
+    command.add({"--distribution=arbitrary",
+                 "--nodelist=" + host_list_argument(node_of_each_rank(nodes, step, environment))});
+    command.variables["SLURM_NTASKS_PER_NODE"] = std::nullopt;
+    return;
+  }
+  command.add({fmt::format("--nodes={}", nodes.size())});
+  const bool by_host_file = value_of(environment, "SLURM_DISTRIBUTION").starts_with("arbitrary");
+  if (step.in_blocks || (by_host_file && !step.as_submitted)) command.add({"--distribution=block"});
+  const int most = step.placed_by_srun || (by_host_file && step.as_submitted)
+                       ? step.job.tasks_per_node
+                       : std::ranges::max(nodes, {}, &slurm::JobNode::tasks).tasks;
+  if (most > 0) {
+    command.add({fmt::format("--ntasks-per-node={}", most)});
+  } else {
+    command.variables["SLURM_NTASKS_PER_NODE"] = std::nullopt;
+  }
+}
+
+/// The job's CPUs may have been counted for other tasks than these.
+void request_cpus(LauncherCommand& command, const JobNodes& nodes, const SlurmStep& step) {
+  const int most = std::ranges::max(nodes, {}, &slurm::JobNode::tasks).tasks;
+  const bool exact = step.as_submitted || !have_equal(nodes, &slurm::JobNode::gpu_count);
+  const auto is_short = [&](const slurm::JobNode& node) {
+    return node.cpus > 0 && node.cpus < (exact ? node.tasks : most);
+  };
+  if (std::ranges::any_of(nodes, is_short)) command.add({"--overcommit"});
+
+  // With this option a step has only so many CPUs for each task, and without it all the job's.
+  const int each = step.as_submitted ? step.job.cpus_per_task : nodes[0].cpus / most;
+  const auto uses_all = [&](const auto& node) { return node.cpus == each * node.tasks; };
+  if (step.job.cpus_per_task > 0 && each > 0 &&
+      (step.as_submitted || std::ranges::all_of(nodes, uses_all))) {
+    command.add({fmt::format("--cpus-per-task={}", each)});
+  } else {
+    command.variables["SLURM_CPUS_PER_TASK"] = std::nullopt;
+    if (!step.as_submitted) command.variables["SRUN_CPUS_PER_TASK"] = std::nullopt;
+  }
+}
+
+bool srun_has_pmix() {
+  return command_output({"srun", "--mpi=list"}).find("pmix") != std::string::npos;
+}
+
+/// Whether the plug-in that the user or the site set can be left alone.
+bool plugin_stands(const std::string& plugin, bool is_users, MpiFamily linked, MpiFamily likely) {
+  const bool is_pmix = plugin.starts_with("pmix");
+  if (linked == MpiFamily::cray || (is_users && linked == MpiFamily::unknown)) return true;
+  if (plugin == "none") return false;
+  if (linked != MpiFamily::open_mpi) return !is_pmix || likely != MpiFamily::mpich;
+  return is_pmix || (is_users && plugin != "pmi2") || !srun_has_pmix();
+}
+
+}  // namespace
+
+LauncherCommand srun_command(const SlurmStep& step, const Environment& environment,
+                             bool keep_going) {
+  JobNodes nodes = step.job.nodes;
+  if (!step.placed_by_srun) std::erase_if(nodes, [](const auto& node) { return node.tasks == 0; });
+  LauncherCommand command{{"srun"}};
+  request_tasks(command, nodes, step, environment);
+  request_cpus(command, nodes, step);
+  // Without Slurm's record, the nodes may not all have this one's GPUs.
+  if (!nodes[0].name.empty() || (step.job.gpus_per_task > 0 && nodes[0].gpu_count > 0)) {
+    request_gpus(command, nodes);
+  }
+  // sbatch --export=NONE sets this, and the ranks would lose what the script has set up.
+  if (environment.contains("SLURM_EXPORT_ENV")) command.add({"--export=ALL"});
+  command.add(pinning_off(Dialect::srun));
+  command.add({fmt::format("--kill-on-bad-exit={}", keep_going ? 0 : 1), "--input=0"});
+  return command;
+}
+
+void show_gpus_to_daemons(const slurm::Job& job, LauncherCommand& mpirun) {
+  if (job.nodes.size() < 2 || job.nodes[0].gpu_count == 0 ||
+      !have_equal(job.nodes, &slurm::JobNode::gpu_count)) {
+    return;
+  }
+  forget_gpu_options(mpirun);
+  mpirun.variables["SLURM_GPUS_PER_NODE"] = std::to_string(job.nodes[0].gpu_count);
+}
+
+MpiPlugin choose_mpi_plugin(MpiMode mode, MpiFamily family, const Environment& environment) {
+  if (mode == MpiMode::none) return {"--mpi=none"};
+  // For a program that may load MPI later, the mpirun on PATH shows which MPI the user has set up.
+  MpiFamily likely = family;
+  if (family == MpiFamily::unknown) {
+    if (const auto mpiexec = find_mpiexec(family, environment)) likely = mpiexec->serves();
+  }
+  if (mode == MpiMode::automatic) {
+    const auto users = lookup(environment, "SLURM_MPI_TYPE");
+    const std::string plugin = users ? *users : slurm::ask_for_default_mpi();
+    if (plugin_stands(plugin, users.has_value(), family, likely)) return {};
+  }
+  const bool pmi = likely == MpiFamily::mpich || (family == MpiFamily::unknown && !srun_has_pmix());
+  return pmi ? MpiPlugin{"--mpi=pmi2", MpiFamily::mpich}
+             : MpiPlugin{"--mpi=pmix", MpiFamily::open_mpi};
+}
+
+}  // namespace rankbind

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "handover/launcher_command.hpp"
+#include "handover/slurm_step.hpp"
+
+namespace rankbind {
+
+/// srun, up to the program. Each task is shown all of the job's GPUs on its node, for rankbind to
+/// divide: a device cgroup for each task would break CUDA IPC between ranks.
+LauncherCommand srun_command(const SlurmStep& step, const Environment& environment,
+                             bool keep_going);
+
+/// mpirun starts one daemon on each node through srun. Under --gpus-per-task that daemon, and so
+/// all its ranks, would get the GPUs of one task.
+void show_gpus_to_daemons(const slurm::Job& job, LauncherCommand& mpirun);
+
+struct MpiPlugin {
+  /// srun's --mpi option. Empty if the site's choice stands.
+  std::string option;
+  /// The MPI whose ranks it can join. Unknown if none, or if the site chose.
+  MpiFamily serves = MpiFamily::unknown;
+};
+
+MpiPlugin choose_mpi_plugin(MpiMode mode, MpiFamily family, const Environment& environment);
+
+}  // namespace rankbind

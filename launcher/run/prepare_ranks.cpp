@@ -1,0 +1,86 @@
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "render/plan_text.hpp"
+#include "run/local_ranks.hpp"
+#include "wireup/torch.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string locate(const Program& program, const ProgramOptions& options,
+                   const Environment& environment) {
+  const std::string& name = program.command.front();
+  const auto look_in = [&](const Words& directories) {
+    return directories.empty() ? std::nullopt
+                               : search_path(name, {{"PATH", join(directories, ":")}});
+  };
+  auto path = look_in(options.look_first);
+  if (!path) path = search_path(name, environment);
+  if (!path) path = look_in(options.look_last);
+  if (!path && !program.directory.empty()) path = look_in({program.directory});
+  if (!path) path = find_program(name, environment);
+  return program.directory.empty() ? *path : std::filesystem::absolute(*path).native();
+}
+
+Child prepare_program(const Program& program, const ProgramOptions& options,
+                      Environment environment) {
+  if (!program.directory.empty()) {
+    std::error_code error;
+    if (!std::filesystem::is_directory(program.directory, error) ||
+        access(program.directory.c_str(), X_OK) != 0) {
+      reject("--wdir: {} is not a directory that can be entered on {}", quote(program.directory),
+             host_name());
+    }
+    environment["PWD"] = program.directory;
+  }
+  return {.path = locate(program, options, environment),
+          .arguments = program.command,
+          .environment = std::move(environment),
+          .directory = program.directory};
+}
+
+/// Which of several programs has the rank.
+int program_with(const std::vector<ProgramRanks>& several, int rank) {
+  int number = 0;
+  for (; number + 1 < length(several) && rank >= several[number].ranks; ++number) {
+    rank -= several[number].ranks;
+  }
+  return number;
+}
+
+}  // namespace
+
+LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
+                         const RrunOptions& rrun, std::vector<RankPlan> ranks,
+                         const std::optional<Membership>& outer) {
+  LocalRanks local{.ranks = std::move(ranks), .explains_itself = options.is_probe};
+  Environment common = placement.environment_for_programs();
+  if (options.torch) set_torch_master(common, outer);
+  if (!rrun.enabled) remove_rrun_variables(common);
+
+  // A wrapped rank prepares only its own program: the others may not exist on this node.
+  const auto& several = placement.request.programs;
+  int previous = -1;
+  for (RankPlan& rank : local.ranks) {
+    const int number = program_with(several, rank.rank);
+    if (std::exchange(previous, number) != number) {
+      Environment environment = several.empty() ? Environment() : several[number].variables;
+      environment.merge(Environment(common));
+      local.programs.push_back(
+          prepare_program(options.programs.at(number), options, std::move(environment)));
+    }
+    local.program_of.push_back(length(local.programs) - 1);
+    if (options.torch) set_torch_ranks(rank);
+    if (!rrun.enabled) remove_rrun_variables(rank.env);
+    if (options.verbose) {
+      say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));
+    }
+  }
+  return local;
+}
+
+}  // namespace rankbind

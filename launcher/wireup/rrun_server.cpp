@@ -1,0 +1,87 @@
+#include "wireup/rrun_server.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "base/errors.hpp"
+
+namespace rankbind {
+
+RrunServer::RrunServer(EventLoop& loop, int ranks)
+    : loop_(loop), most_connections_(2 * ranks + 16), protocol_(ranks, token_) {
+  if (listen(listener_.socket.get(), SOMAXCONN) != 0) throw_errno("cannot listen on loopback");
+  loop_.on_readable(listener_.socket.get(), [this] { accept_connection(); });
+}
+
+void RrunServer::connect(Environment& environment) const {
+  environment["RRUN_SOCKET_ADDR"] = fmt::format("127.0.0.1:{}", listener_.port);
+  environment["RRUN_SOCKET_TOKEN"] = token_;
+}
+
+void RrunServer::accept_connection() {
+  Fd accepted(accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!accepted && (errno == EMFILE || errno == ENFILE)) {
+    // The ranks that are still to come get an error, where they would otherwise wait for ever.
+    loop_.forget(listener_.socket.get());
+    listener_.socket.reset();
+  }
+  if (!accepted || connections_.size() >= most_connections_) return;
+  const int client = accepted.get();
+  const int enabled = 1;  // A value follows its header at once.
+  setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled);
+  connections_.try_emplace(client, loop_, std::move(accepted));
+  constexpr std::chrono::seconds time_to_authenticate(10);
+  carry_out({{.client = client, .time_limit = time_to_authenticate}});
+}
+
+void RrunServer::read(int client) {
+  std::array<char, 65536> buffer;
+  const ssize_t count = recv(client, buffer.data(), buffer.size(), 0);
+  if (count < 0 && errno == EAGAIN) return;
+  if (count <= 0) return hang_up(client);
+  carry_out(protocol_.receive(client, {buffer.data(), static_cast<std::size_t>(count)}));
+}
+
+// A client is not read while it has answers to take, so they cannot pile up.
+void RrunServer::write(int client) {
+  const auto found = connections_.find(client);
+  if (found == connections_.end()) return;
+  Connection& connection = found->second;
+  while (!connection.unsent.empty()) {
+    const auto rest = std::string_view(*connection.unsent.front()).substr(connection.sent);
+    const ssize_t count = send(client, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) return hang_up(client);
+    if (count < 0) return loop_.on_writable(client, [this, client] { write(client); });
+    connection.sent += count;
+    if (count < std::ssize(rest)) continue;
+    connection.unsent.pop_front();
+    connection.sent = 0;
+  }
+  if (connection.closing) return hang_up(client);
+  loop_.on_readable(client, [this, client] { read(client); });
+}
+
+void RrunServer::carry_out(const RrunProtocol::Actions& actions) {
+  for (const auto& action : actions) {
+    Connection& connection = connections_.at(action.client);
+    if (action.send) connection.unsent.push_back(action.send);
+    connection.closing |= action.close;
+    connection.timer.stop();
+    if (!action.time_limit) continue;
+    connection.timer.start(*action.time_limit, [this, client = action.client] {
+      carry_out(protocol_.time_out(client));
+    });
+  }
+  for (const auto& action : actions) write(action.client);
+}
+
+void RrunServer::hang_up(int client) {
+  loop_.forget(client);
+  protocol_.forget(client);
+  connections_.erase(client);
+}
+
+}  // namespace rankbind
