@@ -73,8 +73,13 @@ Options placement_options(Placement& placement, Placed what) {
          choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping),
          choice_option<Visibility>("--visible", "what the GPU mask shows", request.visible)});
   }
-  add({{"--bind-to", "WHAT", "cpu|memory|network|all|none; default: all",
-        add_resources(request.bind_to), places | repeatable},
+  add({{"--bind-to",
+        "WHAT",
+        "cpu|memory|network|all|none; default: all",
+        // Open MPI 5 respells it so, even among a program's arguments.
+        add_resources(request.bind_to),
+        places | repeatable,
+        {"--bindto"}},
        choice_option<CoreMode>("--cores", "how to divide cores", request.cores),
        {"--cores-per-rank", "K", "exactly K cores each", store(request.cores_per_rank, parse_count),
         places},

@@ -83,8 +83,9 @@ class HandOver {
 
     std::vector<int> counts;
     for (const ProgramRanks& one : placement_.request.programs) counts.push_back(one.ranks);
-    LauncherCommand command = mpirun_command(mpiexec, {hosts, counts, for_ranks_.variables},
-                                             wrapped_rank(mpiexec.serves()));
+    LauncherCommand command = mpirun_command(
+        mpiexec, {hosts, counts, for_ranks_.variables, options_.mpi == MpiMode::mpirun},
+        wrapped_rank(mpiexec.serves()));
     if (step) show_gpus_to_daemons(step->job, command);
     return command;
   }

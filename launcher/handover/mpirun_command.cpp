@@ -66,14 +66,6 @@ std::string hosts_with_counts(const Hosts& hosts) {
   return host_list_argument(entries);
 }
 
-/// Removes the first `count` ranks from `hosts`, and returns them.
-Hosts take_ranks(Hosts& hosts, int count) {
-  Hosts taken = spread_ranks(hosts, count, 0);
-  for (int at = 0; at < length(taken); ++at) *hosts[at].ranks -= *taken[at].ranks;
-  std::erase_if(hosts, [](const Host& host) { return host.ranks == 0; });
-  return taken;
-}
-
 /// For the launchers that take only bare names, and one count for all. The last may have fewer.
 std::optional<Words> hosts_with_one_count(const Hosts& hosts, std::string_view dashes) {
   const int each = *hosts[0].ranks;
@@ -86,21 +78,31 @@ std::optional<Words> hosts_with_one_count(const Hosts& hosts, std::string_view d
                fmt::format("{}ppn", dashes), std::to_string(each)};
 }
 
+/// The programs' lines are all alike. They are kept apart so that MPI_APPNUM tells them apart.
+void add_programs(LauncherCommand& command, const std::vector<int>& counts, const Words& rank) {
+  for (bool first = true; const int count : counts) {
+    if (!std::exchange(first, false)) command.add({":"});
+    command.add({"-np", std::to_string(count)});
+    command.add(rank);
+  }
+}
+
 void add_for_open_mpi(LauncherCommand& command, const MpirunJob& job, const Words& rank) {
   const Environment environment = current_environment();
   if (geteuid() == 0) command.add({"--allow-run-as-root"});
-  // The counts are ours to decide, and MPI_Comm_spawn needs slots beyond them.
-  command.add({"--map-by", "slot:OVERSUBSCRIBE"});
+  // MPI_Comm_spawn needs slots beyond our counts, and a scheduler may have given fewer than those.
+  const bool exceeds = job.may_spawn || is_in_batch_job(environment);
+  command.add({"--map-by", exceeds ? "slot:OVERSUBSCRIBE" : "slot"});
   const bool all_here = job.hosts.size() == 1 && job.hosts[0].is(host_name());
-  Hosts left = job.hosts;
-  for (const int count : job.programs) {
-    if (total_ranks(left) < total_ranks(job.hosts)) command.add({":"});
-    for (const auto& name : all_here ? Words() : forwarded_variables(job, environment)) {
-      command.add({"-x", name});
-    }
-    command.add({"-H", hosts_with_counts(take_ranks(left, count)), "-np", std::to_string(count)});
-    command.add(rank);
+  command.add({"-H", hosts_with_counts(job.hosts)});
+  // It then no longer keeps the later programs to the hosts' counts.
+  const bool as_one = exceeds && job.hosts.size() > 1;
+  Words each;
+  for (const auto& name : all_here ? Words() : forwarded_variables(job, environment)) {
+    each.insert(each.end(), {"-x", name});
   }
+  each.insert(each.end(), rank.begin(), rank.end());
+  add_programs(command, as_one ? std::vector{total_ranks(job.hosts)} : job.programs, each);
 }
 
 /// Hydra passes on every variable, unless it is given a list.
@@ -118,6 +120,9 @@ void add_for_hydra(LauncherCommand& command, Dialect dialect, const MpirunJob& j
   } else {
     // Otherwise a batch system's counts override ours.
     command.variables["I_MPI_JOB_RESPECT_PROCESS_PLACEMENT"] = "0";
+    if (job.may_spawn && !environment.contains("I_MPI_SPAWN")) {
+      command.variables["I_MPI_SPAWN"] = "on";
+    }
     Words each_rank;
     const auto even = hosts_with_one_count(job.hosts, "-");
     for (const Host& host : even ? Hosts() : job.hosts) {
@@ -125,11 +130,7 @@ void add_for_hydra(LauncherCommand& command, Dialect dialect, const MpirunJob& j
     }
     command.add(even ? *even : Words{"-hosts", host_list_argument(each_rank), "-ppn", "1"});
   }
-  for (bool first = true; const int count : job.programs) {
-    if (!std::exchange(first, false)) command.add({":"});
-    command.add({"-np", std::to_string(count)});
-    command.add(rank);
-  }
+  add_programs(command, job.programs, rank);
 }
 
 void add_for_pals(LauncherCommand& command, const MpirunJob& job, const Words& rank) {
@@ -183,10 +184,11 @@ Mpiexec require_mpiexec(MpiFamily family, const Environment& environment) {
 Words pinning_off(Dialect dialect) {
   switch (dialect) {
     case Dialect::open_mpi: return {"--bind-to", "none"};
-    case Dialect::hydra: return {"-bind-to", "none"};
     case Dialect::intel: return {"-genv", "I_MPI_PIN", "0"};
     case Dialect::pals: return {"--cpu-bind", "none"};
     case Dialect::srun: return {"--cpu-bind=none"};
+    // Hydra does not pin by default, and with any -bind-to its MPI_Comm_spawn fails.
+    case Dialect::hydra:
     case Dialect::torchrun: break;
   }
   return {};

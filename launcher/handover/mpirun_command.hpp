@@ -30,6 +30,8 @@ struct MpirunJob {
   std::vector<int> programs;
   /// Variables that must reach every rank, even if they usually describe one host.
   Words variables;
+  /// The user asked for mpirun, as a program that calls MPI_Comm_spawn must.
+  bool may_spawn = false;
 };
 
 /// The line that starts `rank` for each of the job's ranks, with this process's environment.

@@ -51,7 +51,7 @@ SlurmStep lay_out_step(slurm::Job job, const Request& request, std::optional<int
   const int per_task = step.job.gpus_per_task;
   const bool counts_gpus = sum_over(nodes, &JobNode::gpu_count) > 0 && request.gpus_per_rank > 0;
   const auto room = [&](const JobNode& node) {
-    if (!counts_gpus) return 1;
+    if (!counts_gpus) return std::max(node.cpus, 1);
     return node.gpu_count == 0 ? 0 : std::max(node.gpu_count / request.gpus_per_rank, 1);
   };
 
@@ -59,14 +59,16 @@ SlurmStep lay_out_step(slurm::Job job, const Request& request, std::optional<int
     fill_nodes(nodes, request.ranks.value(), *ranks_per_node);
   } else if (step.job.tasks_are_ranks() && request.ranks.value_or(tasks) == tasks) {
     step.as_submitted = true;
-    step.placed_by_srun = per_task == 0 && step.job.tasks_per_gpu == 0;
+    const long long most = 1LL * step.job.tasks_per_node * length(nodes);
+    step.placed_by_srun = per_task == 0 && step.job.tasks_per_gpu == 0 && most <= tasks;
     // Slurm's variable for the tasks on each node goes by their CPUs alone.
     const auto lacks_gpus = [&](const JobNode& node) {
       const long long gpus = node.gpu_count;
-      return node.tasks > (per_task > 0 ? gpus / per_task : gpus * step.job.tasks_per_gpu);
+      return (per_task > 0 && node.tasks > gpus / per_task) ||
+             (step.job.tasks_per_gpu > 0 && node.tasks > gpus * step.job.tasks_per_gpu);
     };
     if (sum_over(nodes, &JobNode::tasks) != tasks ||
-        (!step.placed_by_srun && counts_gpus && std::ranges::any_of(nodes, lacks_gpus))) {
+        (counts_gpus && std::ranges::any_of(nodes, lacks_gpus))) {
       spread_by(nodes, tasks, room);
     }
   } else if (request.ranks) {

@@ -28,11 +28,12 @@ void forget_gpu_options(LauncherCommand& command) {
 }
 
 /// A step that names no GPUs would be given the job's request, with its count for each task.
-void request_gpus(LauncherCommand& command, const JobNodes& nodes) {
+void request_gpus(LauncherCommand& command, const JobNodes& nodes, const slurm::Job& job) {
   long long total = 0;
   for (const auto& node : nodes) total += node.gpu_count;
   forget_gpu_options(command);
-  if (!have_equal(nodes, &slurm::JobNode::gpu_count)) {
+  // Slurm 22.05 holds a count for each node against all the job's nodes, and not only the step's.
+  if (!have_equal(job.nodes, &slurm::JobNode::gpu_count)) {
     command.add({fmt::format("--gpus={}", total)});
   } else if (total > 0) {
     command.add({fmt::format("--gpus-per-node={}", nodes[0].gpu_count)});
@@ -62,21 +63,30 @@ void request_tasks(LauncherCommand& command, const JobNodes& nodes, const SlurmS
                    const Environment& environment) {
   command.add({fmt::format("--ntasks={}", step.ranks)});
   command.variables["SLURM_NTASKS_PER_SOCKET"] = std::nullopt;
-  const bool is_even = have_equal(step.job.nodes, &slurm::JobNode::gpu_count);
-  if (!is_even && !step.placed_by_srun) {
+  const bool by_host_file = value_of(environment, "SLURM_DISTRIBUTION").starts_with("arbitrary");
+  const bool left_to_srun = step.placed_by_srun || (by_host_file && step.as_submitted);
+  const bool same_tasks = have_equal(nodes, &slurm::JobNode::tasks);
+  // Uneven counts need a name for each rank. Where the nodes are alike, srun's own spread will do
+  // for a job whose list might not fit in one argument.
+  constexpr int most_to_list = 4096;
+  if (!left_to_srun && !nodes[0].name.empty() &&
+      (!have_equal(step.job.nodes, &slurm::JobNode::gpu_count) ||
+       (!same_tasks && step.ranks <= most_to_list))) {
     command.add({"--distribution=arbitrary",
                  "--nodelist=" + host_list_argument(node_of_each_rank(nodes, step, environment))});
     command.variables["SLURM_NTASKS_PER_NODE"] = std::nullopt;
+    // Newer versions refuse --nodes here, but srun would count the nodes that have no rank too.
+    if (nodes.size() < step.job.nodes.size()) {
+      command.variables["SLURM_JOB_NUM_NODES"] = std::to_string(nodes.size());
+      command.variables["SLURM_NNODES"] = std::to_string(nodes.size());
+    }
     return;
   }
   command.add({fmt::format("--nodes={}", nodes.size())});
-  const bool by_host_file = value_of(environment, "SLURM_DISTRIBUTION").starts_with("arbitrary");
   if (step.in_blocks || (by_host_file && !step.as_submitted)) command.add({"--distribution=block"});
-  const int most = step.placed_by_srun || (by_host_file && step.as_submitted)
-                       ? step.job.tasks_per_node
-                       : std::ranges::max(nodes, {}, &slurm::JobNode::tasks).tasks;
-  if (most > 0) {
-    command.add({fmt::format("--ntasks-per-node={}", most)});
+  const int each = left_to_srun ? step.job.tasks_per_node : same_tasks ? nodes[0].tasks : 0;
+  if (each > 0) {
+    command.add({fmt::format("--ntasks-per-node={}", each)});
   } else {
     command.variables["SLURM_NTASKS_PER_NODE"] = std::nullopt;
   }
@@ -85,10 +95,7 @@ void request_tasks(LauncherCommand& command, const JobNodes& nodes, const SlurmS
 /// The job's CPUs may have been counted for other tasks than these.
 void request_cpus(LauncherCommand& command, const JobNodes& nodes, const SlurmStep& step) {
   const int most = std::ranges::max(nodes, {}, &slurm::JobNode::tasks).tasks;
-  const bool exact = step.as_submitted || !have_equal(nodes, &slurm::JobNode::gpu_count);
-  const auto is_short = [&](const slurm::JobNode& node) {
-    return node.cpus > 0 && node.cpus < (exact ? node.tasks : most);
-  };
+  const auto is_short = [](const auto& node) { return node.cpus > 0 && node.cpus < node.tasks; };
   if (std::ranges::any_of(nodes, is_short)) command.add({"--overcommit"});
 
   // With this option a step has only so many CPUs for each task, and without it all the job's.
@@ -127,7 +134,7 @@ LauncherCommand srun_command(const SlurmStep& step, const Environment& environme
   request_cpus(command, nodes, step);
   // Without Slurm's record, the nodes may not all have this one's GPUs.
   if (!nodes[0].name.empty() || (step.job.gpus_per_task > 0 && nodes[0].gpu_count > 0)) {
-    request_gpus(command, nodes);
+    request_gpus(command, nodes, step.job);
   }
   // sbatch --export=NONE sets this, and the ranks would lose what the script has set up.
   if (environment.contains("SLURM_EXPORT_ENV")) command.add({"--export=ALL"});

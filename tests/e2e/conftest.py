@@ -1,16 +1,17 @@
 import os
 
 import pytest
-from harness import CPUS, ROOT, need, need_programs, run
+from harness import CPUS, RIGS, ROOT, need, need_programs, run
 from rigs import Rig
 from shared_node import SharedNode
 from topologies import gpu, machine, rdma
 
 
 def pytest_collection_modifyitems(items):
-    """Marks what `scripts/test --quick` leaves out: the rigs, and conda-forge's programs."""
+    """Marks what `scripts/test --quick` leaves out: the rigs, and the large downloads."""
     for item in items:
-        if {"vm", "two_hosts", "slurm"} & set(item.fixturenames) or "openmpi5" in item.name:
+        rigs = {"vm", "two_hosts", "slurm", "each_slurm", "rapidsmpf"} & set(item.fixturenames)
+        if rigs or any(name in item.name for name in ("openmpi5", "mpich5", "intelmpi")):
             item.add_marker("rig")
 
 
@@ -36,6 +37,20 @@ def slurm():
     need_programs("ip", "slurmctld", "slurmd", "srun", "munged")
     with Rig("two-node-slurm") as rig:
         yield rig
+
+
+@pytest.fixture(scope="session")
+def newer_slurm():
+    need(os.geteuid() == 0 and len(CPUS) >= 2, "root, for namespaces, and two CPUs")
+    need((ROOT / "build/debian-13/complete").exists(), "Debian 13 (scripts/setup ci)")
+    with Rig("debian-13", RIGS / "two-node-slurm") as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module", params=["22.05", "24.11"])
+def each_slurm(request):
+    """The newer one's rig has no MPI or Python."""
+    return request.getfixturevalue("slurm" if request.param == "22.05" else "newer_slurm")
 
 
 @pytest.fixture
@@ -81,7 +96,11 @@ def mpi_hello(tmp_path_factory):
         path = directory / f"hello-{str(compiler).replace(os.sep, '_')}"
         if not path.exists():
             source = ROOT / "tests/programs/mpi_hello.c"
-            run(compiler, source, "-o", path, env={"OMPI_CC": "gcc"}).ok()
+            # conda-forge's MPICH leaves it to its own compiler to say where the library is.
+            rpath = [f"-Wl,-rpath,{compiler.parents[1]}/lib"] if os.sep in str(compiler) else []
+            run(
+                compiler, source, *rpath, "-o", path, env={"OMPI_CC": "gcc", "MPICH_CC": "gcc"}
+            ).ok()
         return path
 
     return build

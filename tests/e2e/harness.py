@@ -16,6 +16,14 @@ BUILD = Path(os.environ.get("RANKBIND_BUILD", ROOT / "build"))
 RIGS = ROOT / "scripts/rigs"
 EXAMPLE = ROOT / "docs/examples/8-gpu-node.xml"
 TORCHRUN = ROOT / "build/torch/bin/torchrun"
+# Each MPI's compiler wrapper. Its launcher is beside it.
+COMPILERS = {
+    "openmpi4": "mpicc.openmpi",
+    "openmpi5": ROOT / "build/openmpi5/bin/mpicc",
+    "mpich": "mpicc.mpich",
+    "mpich5": ROOT / "build/mpich5/bin/mpicc",
+    "intelmpi": ROOT / "build/intel-mpi/bin/mpicc",
+}
 CPUS = sorted(os.sched_getaffinity(0))
 
 # Nothing else is passed on, so that the tests run alike inside a job or on a GPU node.
@@ -23,6 +31,7 @@ ENVIRONMENT = {
     "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
     "HOME": os.environ.get("HOME", "/"),
     "PYTHONPATH": str(BUILD / "python"),
+    "I_MPI_ROOT": str(ROOT / "build/intel-mpi"),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }

@@ -1,26 +1,11 @@
-"""Hand-over and wrapping, against the real mpirun, Hydra, Slurm and UCX."""
+"""Hand-over and wrapping, against the real mpirun, Hydra and UCX."""
 
 import shlex
+from pathlib import Path
 
 import pytest
-from harness import CPUS, need_programs, rankbind, run
-
-AWKWARD = ["", ":", "a b", "--mca", "-np", 'it\'s "$HOME" `x` ;|&\\', "100%41", "line\nbreak", "é"]
-
-
-def places(probes):
-    return [(probe["host"], probe["env"]["RANKBIND_LOCAL_RANK"]) for probe in probes]
-
-
-def assert_words_arrive(rig, options):
-    settings = [word for i, text in enumerate(AWKWARD) for word in ("-x", f"TEST_{i}={text}")]
-    command = shlex.join(["rankbind", *options, *settings, "-x", "TEST_KEPT", "probe", *AWKWARD])
-    probes = rig(f"TEST_KEPT=yes {command}").probes()
-    assert len({probe["host"] for probe in probes}) == 2
-    for probe in probes:
-        assert probe["arguments"] == AWKWARD
-        assert [probe["env"][f"TEST_{i}"] for i in range(len(AWKWARD))] == AWKWARD
-        assert probe["env"]["TEST_KEPT"] == "yes"
+from harness import COMPILERS, CPUS, need_programs, rankbind, run
+from launches import assert_words_arrive, places
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
@@ -99,6 +84,8 @@ def test_dry_run_on_one_node_prints_the_plan():
         ("-H a:x", "'x' is not a whole number"),
         ("-H -oProxyCommand=x", "is not a host name"),
         ("-H a:1,b:1 -n 3", "the hosts take 2"),
+        ("-H fe80::1", "is an IPv6 address"),
+        ("-H n[4-1]", "'4-1' is not a range"),
         ("--hostfile /dev/null", "names no host"),
         ("--hostfile /etc/passwd", "line 1"),
         ("-H a:1 --keep-going", "does not work through mpirun"),
@@ -109,85 +96,87 @@ def test_bad_hosts(options, words):
     assert result.status == 2 and words in result.err
 
 
-def batch(options, command):
-    """Runs the command as a batch script, and prints its output."""
-    script = shlex.quote(f"{command}; echo $? >status")
-    return f"""cd "$(mktemp -d)"; trap 'rm -r "$PWD"' EXIT
-        sbatch {options} -o out -e err --wrap {script} >/dev/null || exit
-        until [ -s status ]; do sleep 0.05; done
-        cat out; cat err >&2; exit "$(<status)"
-    """
+def with_mpi(name):
+    """Puts that MPI's launcher first on PATH, as its module would."""
+    return f"export PATH={Path(COMPILERS[name]).parent}:$PATH; " if name[-1] != "4" else ""
 
 
-@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
-def test_an_allocation_of_two_nodes_hands_over_to_srun(slurm, mpi_hello, mpi):
-    out = slurm(batch("-N2 -n4", f"rankbind -n 4 {mpi_hello(f'mpicc.{mpi}')}")).ok().out
-    assert out.count("of 4: sum 6, 2 on node") == 4
+@pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5", "mpich5", "intelmpi"])
+class TestEachMpi:
+    def test_uneven_hosts_and_no_pinning_but_ours(self, two_hosts, two_gpus, mpi_hello, mpi):
+        launch = f"rankbind --topology {two_gpus} --tag-output -H hostA:1,hostB:2"
+        out = two_hosts(f"{with_mpi(mpi)}{launch} {mpi_hello(COMPILERS[mpi])} cpus").ok().out
+        for rank, (on_node, cpu) in enumerate([(1, 0), (2, 0), (2, 1)]):
+            assert f"[{rank}] rank {rank} of 3: sum 3, {on_node} on node" in out
+            assert rank == 0 or f"[{rank}] cpus {CPUS[cpu]}\n" in out
+
+    def test_several_programs_span_hosts(self, two_hosts, mpi_hello, mpi):
+        hello = f"{mpi_hello(COMPILERS[mpi])} program"
+        launch = f"rankbind -H hostA:2,hostB:3 -n 3 {hello} : -n 1 {hello} : -n 1 {hello}"
+        out = two_hosts(with_mpi(mpi) + launch).ok().out
+        for rank, (program, on_node) in enumerate([(0, 2), (0, 2), (0, 3), (1, 3), (2, 3)]):
+            assert f"rank {rank} runs program {program}\n" in out
+            assert f"rank {rank} of 5: sum 10, {on_node} on node" in out
+
+    def test_spawn(self, two_hosts, mpi_hello, mpi):
+        launch = f"rankbind --mpi mpirun -n 1 {mpi_hello(COMPILERS[mpi])} spawn"
+        out = two_hosts(with_mpi(mpi) + launch).ok().out
+        assert sorted(out.splitlines()) == ["met 1", "met 1", "met 2"]
+
+    def test_remote_ranks_get_the_environment_but_no_command_line_shows_it(self, two_hosts, mpi):
+        script = "echo $TEST_A $TEST_TOKEN $(grep -l 's3cre[t]' /proc/[0-9]*/cmdline 2>&-)"
+        launch = f"rankbind -H hostA:1,hostB:1 -x TEST_TOKEN sh -c {shlex.quote(script)}"
+        # The rig's own shell has this whole script as an argument.
+        setting = "TEST_A=a TEST_TOKEN=$(echo s3c)ret "
+        assert two_hosts(with_mpi(mpi) + setting + launch).ok().out == "a s3cret\n" * 2
 
 
-def test_by_default_each_gpu_of_the_allocation_gets_a_rank(slurm, four_gpus):
-    launch = f"rankbind --topology {four_gpus} probe"
-    probes = slurm(batch("-N2 --ntasks-per-node=1 -c2 --gpus-per-node=2", launch)).probes()
-    assert places(probes) == [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1")]
-    assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in probes] == ["0", "1"] * 2
-    assert [one["cpus"] for one in probes] == [str(cpu) for cpu in CPUS[:2]] * 2
+def test_each_program_has_its_own_gpus_on_every_host(two_hosts, two_gpus):
+    launch = f"rankbind --topology {two_gpus} -H hostA:2,hostB:1"
+    probes = two_hosts(f"{launch} -n 1 --gpus-per-rank 0 probe : -n 2 -x TEST_B=b probe").probes()
+    assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in probes] == ["", "0", "0"]
+    assert [one["cpus"] for one in probes[:2]] == [str(CPUS[1]), str(CPUS[0])]
+    assert ["TEST_B" in one["env"] for one in probes] == [False, True, True]
 
 
-def test_words_arrive_intact_through_srun(slurm):
-    assert_words_arrive(lambda line: slurm(f"salloc -Q -N2 sh -c {shlex.quote(line)}"), ["-n", "2"])
+@pytest.mark.parametrize(
+    ("job", "options", "hosts"),
+    [
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,A,B>", "", "AAB"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,B>", "", "AABB"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,B>", "--ppn 1", "AB"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,A,B,B>", "-n 3", "AAB"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,A,B>", "-n 5", "AAABB"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,A,A>", "", "AAA"),
+        ("PBS_JOBID=1 PBS_NODEFILE=<A,B>", "-H hostB:1", "B"),
+        ("LSB_JOBID=1 LSB_MCPU_HOSTS='hostA 1 hostB 3 '", "", "ABBB"),
+        ("LSB_JOBID=1 LSB_HOSTS='hostA hostB hostB'", "", "ABB"),
+        ("LSB_JOBID=1 LSB_DJOB_HOSTFILE=<A,B>", "", "AABB"),
+    ],
+)
+def test_pbs_and_lsf_jobs_use_their_hosts(two_hosts, two_gpus, tmp_path, job, options, hosts):
+    before, _, listed = job.partition("<")
+    (tmp_path / "nodes").write_text("".join(f"host{name}\n" for name in listed[:-1].split(",")))
+    job = f"{before}{tmp_path}/nodes" if listed else job
+    probes = two_hosts(f"{job} rankbind --topology {two_gpus} {options} probe").probes()
+    assert "".join(one["host"][-1] for one in probes) == hosts
 
 
-def test_a_batch_script_on_one_node_launches_its_own_ranks(slurm, mpi_hello):
-    out = (
-        slurm(batch("-N1 -c2", f"rankbind -n 2 {mpi_hello('mpicc.openmpi')}; rankbind probe"))
-        .ok()
-        .out
-    )
-    assert out.count("of 2: sum 1") == 2 and "SLURM_STEP_ID" not in out and '"PMI_FD"' in out
-
-
-@pytest.mark.parametrize("gpus", ["--gpus-per-task=1", "--gpus-per-node=2"])
-def test_srun_wraps(slurm, four_gpus, gpus):
-    probes = slurm(f"srun -N2 -n4 {gpus} rankbind --topology {four_gpus} --strict probe").probes()
-    assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in probes] == ["0", "1"] * 2
-    assert [one["cpus"] for one in probes] == [str(cpu) for cpu in CPUS[:2]] * 2
-
-
-def test_a_step_keeps_to_its_own_cpus(slurm, four_gpus):
-    step = "srun -N1 -n1 -c1"
-    (alone,) = slurm(f"{step} probe").probes()
-    (wrapped,) = slurm(f"{step} rankbind --topology {four_gpus} probe").probes()
-    assert wrapped["cpus"] == alone["cpus"] and alone["cpus"].isdigit()
-
-
-def test_under_mpirun_in_an_allocation_mpirun_numbers_the_ranks(slurm):
-    probes = slurm(batch("-N2 -n4", "mpirun.openmpi -np 4 rankbind probe")).probes()
-    assert places(probes) == [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1")]
-
-
-def test_hybrid_mode_numbers_ranks_across_nodes(slurm):
-    probes = slurm("srun -N2 -c2 --ntasks-per-node=1 rankbind -n 4 --torch probe").probes()
-    assert places(probes) == [(host, str(rank)) for host in ("n1", "n2") for rank in range(4)]
-    assert [one["env"]["RRUN_RANK"] for one in probes] == [str(rank) for rank in range(8)]
-    names = ["RANKBIND_SIZE", "MASTER_ADDR", "MASTER_PORT"]
-    (common,) = {tuple(one["env"][name] for name in names) for one in probes}
-    assert common[:2] == ("8", "n1")
-
-
-@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
-def test_hybrid_mode_tells_an_mpi_program_what_to_use(slurm, mpi_hello, mpi):
-    result = slurm(f"srun -N2 --ntasks-per-node=1 rankbind -n 2 {mpi_hello(f'mpicc.{mpi}')}")
-    assert (result.status, result.out) == (2, "")
-    plugin = "pmix" if mpi == "openmpi" else "pmi2"
-    assert f"srun --mpi={plugin} --ntasks-per-node=2 rankbind PROGRAM" in result.err
-
-
-def test_mpich_under_slurms_pmix_is_never_silently_alone(slurm, mpi_hello):
-    hello = mpi_hello("mpicc.mpich")
-    assert "may be a job of size 1" in slurm(f"srun -N2 --mpi=pmix rankbind env {hello}").err
-    assert slurm(f"SLURM_MPI_TYPE=pmix salloc -Q -N2 rankbind -n 2 {hello}").out.count("of 2") == 2
-
-
-def test_an_allocation_with_fewer_cpus_than_gpus_runs_and_warns(slurm, four_gpus):
-    result = slurm(batch("-N2 --gpus-per-node=2", f"rankbind --topology {four_gpus} probe"))
-    assert len(result.probes()) == 4 and "shares a CPU" in result.err
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-host hostA,hostB -ppn 2",
+        "--host hostA:2,hostB:2 -np 4 --allow-run-as-root",
+        "-hosts hostA,hostB -N 2",
+        "-H hostA:1,hostB:1 --oversubscribe -n 4",
+        "-f {0} --ppn 2",
+        "-hostfile {0} -n 4",
+        "-machinefile {0} --np 4",
+    ],
+)
+def test_mpiexecs_spellings(two_hosts, tmp_path, options):
+    (tmp_path / "hosts").write_text("hostA\nhostB\n")
+    options = options.format(tmp_path / "hosts")
+    launch = f"rankbind {options} -genv A b -wdir {tmp_path} sh -c 'echo $(hostname) $A $(pwd -P)'"
+    lines = sorted(two_hosts(launch).ok().out.splitlines())
+    assert lines == [f"host{host} b {tmp_path.resolve()}" for host in "AABB"]

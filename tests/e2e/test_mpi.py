@@ -4,13 +4,7 @@ import os
 import sys
 
 import pytest
-from harness import CPUS, ROOT, TORCHRUN, need, need_programs, rankbind, run
-
-COMPILERS = {
-    "openmpi4": "mpicc.openmpi",
-    "openmpi5": ROOT / "build/openmpi5/bin/mpicc",
-    "mpich": "mpicc.mpich",
-}
+from harness import COMPILERS, CPUS, TORCHRUN, need, need_programs, rankbind, run
 
 
 @pytest.fixture(params=COMPILERS)
@@ -74,6 +68,35 @@ def test_open_mpi_gets_each_ranks_locality(mpi_hello):
     hello = mpi_hello("mpicc.openmpi")
     assert rankbind("-n", 2, hello, "core-mates").ok().out.count("core mates 1") == 2
     assert rankbind("-n", 2, "--cpus", CPUS[0], hello, "core-mates").ok().out.count("mates 2") == 2
+
+
+def test_several_programs_form_one_world(hello):
+    out = rankbind("-n", 1, hello, "program", ":", "-n", 2, hello, "program").ok().out
+    numbers = [f"rank {rank} runs program {number}" for rank, number in enumerate([0, 1, 1])]
+    assert sorted(out.splitlines()) == sorted(world(3) + numbers)
+
+
+def test_ranks_get_the_variables_of_each_served_mpis_launcher():
+    def by_rank(*command):
+        script = "env | grep -E '^(OMPI_COMM_WORLD_|MPI_LOCAL)' | sort | xargs"
+        return sorted(
+            line.split() for line in run(*command, "sh", "-c", script).ok().out.splitlines()
+        )
+
+    open_mpi = by_rank("mpirun.openmpi", "--oversubscribe", "-n", 2)
+    hydra = by_rank("mpiexec.hydra", "-n", 2)
+    assert by_rank("rankbind", "-n", 2, "--mpi", "pmix") == open_mpi
+    assert by_rank("rankbind", "-n", 2, "--mpi", "pmi") == hydra
+    assert by_rank("rankbind", "-n", 2) == [a + b for a, b in zip(hydra, open_mpi, strict=True)]
+    assert by_rank("rankbind", "-n", 2, "--mpi", "none") == [[], []]
+
+
+@pytest.mark.parametrize("inner", ["", "setsid -fw", "mpirun.openmpi -n 1", "mpiexec.hydra -n 1"])
+def test_those_variables_do_not_mislead_a_nested_rankbind(two_gpus, inner):
+    probes = rankbind("--topology", two_gpus, "-n", 2, *inner.split(), "rankbind", "probe").probes()
+    shares = sorted((one["env"]["CUDA_VISIBLE_DEVICES"], one["cpus"]) for one in probes)
+    assert shares == [(str(gpu), str(CPUS[gpu])) for gpu in range(2)]
+    assert {one["env"]["RANKBIND_SIZE"] for one in probes} == {"1" if "mpi" in inner else "2"}
 
 
 def test_mpi4py():

@@ -15,6 +15,8 @@
 #include "discover/xml_text.hpp"
 #include "handover/escape.hpp"
 #include "handover/hosts.hpp"
+#include "handover/launcher_pinning.hpp"
+#include "handover/srun_command.hpp"
 #include "plan/plan_json.hpp"
 #include "process/own_share.hpp"
 #include "queue/job_command.hpp"
@@ -22,6 +24,7 @@
 #include "queue/journal.hpp"
 #include "rankbind/scheduler.hpp"
 #include "wireup/pmi1_protocol.hpp"
+#include "wireup/rrun_protocol.hpp"
 
 namespace rankbind {
 namespace {
@@ -111,6 +114,33 @@ void host_file(const std::string& text) {
   require(total == 7);
 }
 
+void rrun_requests(const std::string& text) {
+  RrunProtocol protocol(2, "t");
+  for (int turn = 0; const auto piece : split(text, '|')) {
+    for (const auto& action : protocol.receive(turn++ % 2, std::string(piece) + '\n')) {
+      if (action.time_limit && piece.ends_with('0')) protocol.time_out(action.client);
+    }
+  }
+  protocol.rank_ended(1);
+}
+
+void launcher_line(const std::string& text) {
+  const auto views = split(text, ' ');
+  const Words words(views.begin(), views.end());
+  for (const Dialect dialect : {Dialect::open_mpi, Dialect::intel, Dialect::srun}) {
+    LauncherLine line = read_launcher_line(dialect, words);
+    require(!line.parts.empty());
+    remove_pinning(dialect, line, {});
+  }
+}
+
+void slurm_record(const std::string& text) {
+  const auto job = slurm::parse_job(text, {{"SLURM_JOB_ID", "1"}});
+  if (job && job->nodes.size() < 64) {
+    require(srun_command(lay_out_step(*job, {}, {}, [] { return 1; }), {}, false).words.size() > 1);
+  }
+}
+
 void topology_xml(const std::string& text) {
   require(normalise_topology_xml(text, 2).starts_with("<topology"));
 }
@@ -129,9 +159,10 @@ void settings(const std::string& text) { SchedulerConfig::from_json(text); }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rankbind;
-  constexpr std::array parsers{cpu_list, gpu_list,    variables,     pmi_messages,  job_file,
-                               journal,  check_lines, escaped_words, expected_file, rank_plan,
-                               settings, host_file,   topology_xml,  quantity};
+  constexpr std::array parsers{
+      cpu_list,     gpu_list,      variables,     pmi_messages,  job_file,    journal,
+      check_lines,  escaped_words, expected_file, rank_plan,     settings,    host_file,
+      topology_xml, quantity,      rrun_requests, launcher_line, slurm_record};
   if (size == 0) return 0;
   try {
     parsers[static_cast<std::uint8_t>(data[0] - 'a') % parsers.size()]({data + 1, data + size});

@@ -34,15 +34,46 @@ static void broadcast_64_mebibytes(void) {
   free(data);
 }
 
+static void print_program_number(int rank) {
+  int* number = NULL;
+  int found = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &found);
+  printf("rank %d runs program %d\n", rank, found ? *number : -1);
+}
+
+/* The children run this too, and meet their parents in the barrier. */
+static void spawn_two(char* program, MPI_Comm other_side) {
+  char* arguments[] = {"spawn", NULL};
+  if (other_side == MPI_COMM_NULL) {
+    MPI_Comm_spawn(program, arguments, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other_side,
+                   MPI_ERRCODES_IGNORE);
+  }
+  int others = 0;
+  MPI_Barrier(other_side);
+  MPI_Comm_remote_size(other_side, &others);
+  printf("met %d\n", others);
+  MPI_Comm_disconnect(&other_side);
+}
+
 int main(int count, char** arguments) {
   int rank = 0;
   int size = 0;
   MPI_Init(&count, &arguments);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  static char buffer[BUFSIZ];
+  setvbuf(stdout, buffer, _IOLBF,
+          sizeof buffer); /* MPICH turns buffering off, and lines would mix. */
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   const char* task = count > 1 ? arguments[1] : "";
   if (rank == 1 && strcmp(task, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
   if (rank == 1 && strcmp(task, "no-finalize") == 0) return 0;
+  if (strcmp(task, "spawn") == 0) {
+    MPI_Comm parents;
+    MPI_Comm_get_parent(&parents);
+    spawn_two(arguments[0], parents);
+    return MPI_Finalize();
+  }
+  if (strcmp(task, "program") == 0) print_program_number(rank);
   if (strcmp(task, "cpus") == 0) print_cpus();
   if (strcmp(task, "core-mates") == 0) print_core_mates();
   if (strcmp(task, "bulk") == 0) broadcast_64_mebibytes();

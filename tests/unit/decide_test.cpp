@@ -26,14 +26,16 @@ struct DecisionRow {
   RunOptions options;
   /// The decision as `outcome_of` writes it, or a part of the refusal.
   const char* outcome;
-  bool needs_mpirun = false;
+  Surroundings here;
 };
 
 std::string outcome_of(DecisionRow row) {
   row.options.placement.request = {.ranks = row.ranks, .environment = row.environment};
-  const auto [mode, ranks, outer, starter, hosts] =
-      decide(row.options, {"here.example", find_membership(row.environment, {}), row.needs_mpirun});
-  std::string text = Words{"launch", "hybrid", "wrap", "hand over"}.at(static_cast<int>(mode));
+  row.here.host = "here.example";
+  row.here.member = find_membership(row.environment, {});
+  const auto [mode, ranks, outer, starter, hosts] = decide(row.options, row.here);
+  std::string text =
+      Words{"launch", "hybrid", "wrap", "hand over", "in front"}.at(static_cast<int>(mode));
   if (ranks) text += fmt::format(" {}", *ranks);
   if (outer) text += fmt::format(" in {} of {}", outer->launcher.name, outer->tasks_here());
   if (mode == Mode::hand_over) {
@@ -43,6 +45,9 @@ std::string outcome_of(DecisionRow row) {
 }
 
 TEST(Decide, ChoosesTheMode) {
+  const Surroundings no_pmix{.needs_mpirun = true};
+  const Surroundings launcher{.is_launcher = true};
+  const Surroundings pbs_here{.batch_hosts = [] { return Hosts{{"here", 2}}; }};
   const std::vector<DecisionRow> rows{
       {"a workstation", {}, {}, {}, "launch"},
       {"-n", {}, 3, {}, "launch 3"},
@@ -51,9 +56,23 @@ TEST(Decide, ChoosesTheMode) {
       {"another host", {}, {}, {.hosts = {{"there"}}}, "hand over to mpirun"},
       {"two hosts", {}, 4, {.hosts = {{"here"}, {"there"}}}, "hand over 4 to mpirun"},
       {"--mpi mpirun", {}, {}, {.mpi = MpiMode::mpirun}, "hand over to mpirun"},
-      {"Open MPI without PMIx", {}, {}, {}, "hand over to mpirun", true},
-      {"the same with --mpi none", {}, {}, {.mpi = MpiMode::none}, "launch", true},
-      {"the same as a rank", under_mpirun, {}, {}, "wrap in Open MPI of 2", true},
+      {"Open MPI without PMIx", {}, {}, {}, "hand over to mpirun", no_pmix},
+      {"the same with --mpi none", {}, {}, {.mpi = MpiMode::none}, "launch", no_pmix},
+      {"the same as a rank", under_mpirun, {}, {}, "wrap in Open MPI of 2", no_pmix},
+      {"Cray's MPI on one node",
+       batch_on_one_node,
+       2,
+       {},
+       "hand over 2 to srun",
+       {.needs_site_launcher = true}},
+      {"a launcher", batch_on_two_nodes, {}, {}, "in front", launcher},
+      {"copies of it", {}, 2, {}, "launch 2", launcher},
+      {"a launcher as a node's one task", under_srun, {}, {}, "in front", launcher},
+      {"as one of two", under_mpirun, {}, {}, "wrap in Open MPI of 2", launcher},
+      {"--ppn", {}, {}, {.ranks_per_node = 3}, "launch 3"},
+      {"--oversubscribe", {}, 3, {.hosts = {{"here", 2}}, .oversubscribe = true}, "launch 3"},
+      {"PBS on this node", {}, {}, {}, "launch 2", pbs_here},
+      {"-n above its count", {}, 5, {}, "launch 5", pbs_here},
       {"a rank of mpirun", under_mpirun, {}, {}, "wrap in Open MPI of 2"},
       {"--local-size", under_mpirun, {}, {.local_size = 5}, "wrap in Open MPI of 5"},
       {"-n in a rank of mpirun", under_mpirun, 2, {}, "hybrid 2 in Open MPI of 2"},

@@ -159,5 +159,34 @@ TEST(Plan, TravelsInTheEnvironment) {
   EXPECT_THAT([] { decode_rank(std::string(100000, '[')); }, Rejects("nests deeper"));
 }
 
+TEST(Plan, RanksWithoutAGpuTakeTheCoresThatTheOthersLeave) {
+  for (const CoreMode cores : {CoreMode::split, CoreMode::per_gpu, CoreMode::socket}) {
+    const Plan result = plan(four_gpus(), {.cores = cores, .programs = {{2, 0}, {4, 1}}});
+    CpuSet taken;
+    for (const RankPlan& rank : result.ranks) {
+      EXPECT_FALSE(rank.cpus.empty() || rank.cpus.intersects(taken)) << rank.rank;
+      EXPECT_EQ(rank.env.at("CUDA_VISIBLE_DEVICES"),
+                rank.rank < 2 ? "" : std::to_string(rank.rank - 2));
+      EXPECT_EQ(rank.numa_nodes.size(), 1) << rank.rank;
+      taken |= rank.cpus;
+    }
+    EXPECT_THAT(result.warnings, testing::IsEmpty());
+  }
+}
+
+TEST(Plan, ALaterNodeGetsItsPartOfSeveralPrograms) {
+  const Plan result =
+      plan(four_gpus(), {.ranks = 2, .first_rank = 2, .programs = {{1, 0}, {2, 2}, {9, 1}}});
+  EXPECT_EQ(result.ranks.at(0).gpus.size(), 2);
+  EXPECT_EQ(result.ranks.at(1).gpus.size(), 1);
+  EXPECT_THAT(result.ranks[0].gpus, testing::Not(testing::Contains(result.ranks[1].gpus[0])));
+}
+
+TEST(Plan, AJobWithoutGpusIsShownNone) {
+  Topology machine = four_gpus(Vendor::intel);
+  machine.allocated_gpus = IdSet();
+  EXPECT_EQ(plan(machine, {.ranks = 1}).ranks[0].env.at("ZE_AFFINITY_MASK"), "-1");
+}
+
 }  // namespace
 }  // namespace rankbind

@@ -72,6 +72,9 @@ std::optional<Job> parse_job(std::string_view record, const Environment& environ
     }
   }
   if (job.nodes.empty()) return std::nullopt;
+  // Slurm 22.05 rounds the record's tasks up to a multiple of the tasks for each node.
+  const int asked = number_in(environment, "SLURM_NTASKS").value_or(0);
+  if (job.tasks_per_node > 0 && asked >= length(job.nodes)) job.tasks = std::min(job.tasks, asked);
   // The record has 1 also for a job that did not ask.
   if (job.cpus_per_task == 1 && number_in(environment, "SLURM_CPUS_PER_TASK") != 1) {
     job.cpus_per_task = 0;

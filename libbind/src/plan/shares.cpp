@@ -19,16 +19,50 @@ CpuSet gpuless_nodes_on_socket(const Topology& topology, const CpuSet& near) {
   return cpus;
 }
 
-/// Without GPUs, whole NUMA nodes beat exactly even shares, if the nodes are of about one size.
-void choose_near_cpus_without_gpus(const Topology& topology, const CpuLayout& layout,
-                                   const Request& request, const CpuSet& pool,
-                                   const Shares& shares) {
+/// The pool's CPUs on each NUMA node.
+std::vector<CpuUnit> pool_by_node(const CpuLayout& layout, const CpuSet& pool) {
   std::vector<CpuUnit> nodes;
   for (const CpuUnit& core : layout.units(pool, Granularity::core)) {
     const int node = core.domain[CpuUnit::numa_node];
     if (nodes.empty() || nodes.back().domain[CpuUnit::numa_node] != node) nodes.push_back(core);
     nodes.back().cpus |= core.cpus;
   }
+  return nodes;
+}
+
+/// Beside ranks that have GPUs, each of the others goes to the NUMA node where it gets the most
+/// cores, and of equal nodes to the one that the GPUs' ranks need least.
+void choose_near_cpus_beside_gpus(const CpuLayout& layout, const CpuSet& pool,
+                                  const Shares& shares) {
+  struct Load {
+    CpuSet cpus;
+    int cores = 0;
+    double gpu_ranks = 0;
+    int others = 0;
+  };
+  std::vector<Load> nodes;
+  for (const CpuUnit& node : pool_by_node(layout, pool)) {
+    Load& load = nodes.emplace_back(Load{node.cpus, layout.cores_of(node.cpus).size()});
+    for (const Share* share : shares) {
+      const CpuSet near = share->wanted.near & pool;
+      if (!near.empty()) load.gpu_ranks += 1.0 * (near & node.cpus).size() / near.size();
+    }
+  }
+  for (Share* share : shares) {
+    if (!share->gpus.empty()) continue;
+    Load& best = *std::ranges::min_element(nodes, {}, [](const Load& node) {
+      return std::pair((node.gpu_ranks + node.others + 1) / node.cores, node.gpu_ranks);
+    });
+    ++best.others;
+    share->wanted.near = best.cpus;
+  }
+}
+
+/// Without GPUs, whole NUMA nodes beat exactly even shares, if the nodes are of about one size.
+void choose_near_cpus_without_gpus(const Topology& topology, const CpuLayout& layout,
+                                   const Request& request, const CpuSet& pool,
+                                   const Shares& shares) {
+  const std::vector<CpuUnit> nodes = pool_by_node(layout, pool);
   std::vector<int> sizes;
   sizes.reserve(nodes.size());
   for (const CpuUnit& node : nodes) sizes.push_back(layout.cores_of(node.cpus).size());
@@ -137,7 +171,7 @@ std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layo
   for (int rank = 0; rank < length(groups); ++rank) {
     Share& share = *in_order.emplace_back(&shares[rank]);
     share.gpus = std::move(groups[rank]);
-    share.wanted.near = share.gpus.empty() ? topology.cpus : near_cpus(share.gpus);
+    share.wanted.near = near_cpus(share.gpus);
     if (request.cores == CoreMode::socket && !share.gpus.empty()) {
       share.wanted.extra = gpuless_nodes_on_socket(topology, share.wanted.near);
     }
@@ -149,6 +183,7 @@ std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layo
     std::ranges::stable_sort(in_order, {}, [](const Share* one) {
       return one->gpus.empty() ? IdSet::max_id + 1 : one->gpus[0].gpu->id;
     });
+    if (in_order.back()->gpus.empty()) choose_near_cpus_beside_gpus(layout, pool, in_order);
   }
   assign_cpus(topology, layout, request, pool, in_order);
   if (request.cores != CoreMode::shared) mark_overlaps(layout, shares);

@@ -1,0 +1,146 @@
+"""`rankbind LAUNCHER ...` runs the same job as the launcher alone, bound."""
+
+import shlex
+
+import pytest
+from harness import BUILD, CPUS, ROOT, TORCHRUN, need_programs, rankbind, run
+
+OPEN_MPI_5 = ROOT / "build/openmpi5/bin/mpirun"
+INTEL = ROOT / "build/intel-mpi/bin"
+WHO = "echo $(hostname) ${OMPI_COMM_WORLD_RANK-$PMI_RANK} $PWD $A $0 $* / $CUDA_VISIBLE_DEVICES"
+PROGRAM = f"sh -c {shlex.quote(WHO)} name -n 7 --cpu-set 0"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mpirun.openmpi -H hostA:2,hostB:2 --map-by node -x A=1 --mca btl self,tcp -wdir /tmp {0}",
+        "timeout 60 env B=1 orterun -H hostA:2 -np 1 {0} : -np 1 -x A=2 {0}",
+        f"{OPEN_MPI_5} --host hostA:2,hostB:2 --prtemca plm_ssh_no_tree_spawn 1 -N 2 -- {{0}}",
+        "mpiexec.mpich -hosts hostA,hostB -ppn 2 -genv A 1 -n 1 {0} : -env B=2 -np 3 {0}",
+        f"PATH={INTEL}:$PATH; mpirun -hosts hostA,hostB -perhost 2 -n 4 -genvall {{0}}",
+    ],
+    ids=["open-mpi-4", "prefixes", "open-mpi-5", "hydra", "intel"],
+)
+def test_the_job_is_the_launchers_own(two_hosts, two_gpus, line):
+    setting, _, line = line.rpartition("; ")
+    start = f"export RANKBIND_TOPOLOGY={two_gpus} {setting};"
+
+    def ranks(prefix):
+        result = two_hosts(f"{start} {prefix} {line.format(PROGRAM)}").ok()
+        return sorted(one.split(" /", 2) for one in result.out.splitlines()), result.err
+
+    (native, _), (ours, err) = ranks(""), ranks("rankbind")
+    assert [one[:2] for one in ours] == [one[:2] for one in native] and "rankbind" not in err
+    assert [one[2] for one in ours] == [" 0", " 1"] * (len(native) // 2)
+
+
+@pytest.mark.parametrize(
+    "pinning",
+    [
+        "mpirun.openmpi --oversubscribe --bind-to core",
+        "mpirun.openmpi --map-by slot:PE=1",
+        "mpiexec.hydra -bind-to core",
+    ],
+)
+def test_a_line_that_asks_for_pinning_is_told_and_bound_by_us(two_gpus, pinning):
+    line = ["--topology", two_gpus, "-g", "1,0", *pinning.split(), "-n", 2, "probe"]
+    result = rankbind(*line)
+    assert [one["cpus"] for one in result.probes()] == [str(CPUS[1]), str(CPUS[0])]
+    assert result.err.count("asks the launcher to pin ranks") == 1
+    assert rankbind("--strict", *line).status == 1
+
+
+def test_a_launcher_is_known_through_a_link_or_a_sites_script(tmp_path, two_gpus):
+    (tmp_path / "go").symlink_to("/usr/bin/mpiexec.hydra")
+    (tmp_path / "hydra_pmi_proxy").symlink_to("/usr/bin/hydra_pmi_proxy")
+    (tmp_path / "mpirun").write_text('#!/bin/sh\nexec mpiexec.hydra "$@"\n')
+    (tmp_path / "mpirun").chmod(0o755)
+    for name in ("go", "mpirun"):
+        probes = rankbind("--topology", two_gpus, tmp_path / name, "-n", 2, "probe").probes()
+        assert [one["cpus"] for one in probes] == [str(cpu) for cpu in CPUS[:2]]
+
+
+def test_the_program_is_found_where_the_launcher_would_find_it(tmp_path):
+    (tmp_path / "mine").symlink_to(BUILD / "bin/probe")
+    assert rankbind("mpirun.openmpi", "-n", 1, "mine", cwd=tmp_path).probes()
+    assert rankbind("mpirun.openmpi", "-n", 1, "--path", tmp_path, "mine").probes()
+
+
+def test_dry_run_prints_a_line_that_works(two_gpus):
+    ours = ["--topology", two_gpus, "--cpus", CPUS[1]]
+    line = [*ours, "mpirun.openmpi", "-n", 1, "probe", "--mca", "a b"]
+    printed = rankbind("--dry-run", *line).ok().out
+    assert printed.startswith("mpirun.openmpi --bind-to none -n 1 ")
+    (probe,) = run("sh", "-c", printed).probes()
+    assert (probe["arguments"], probe["cpus"]) == (["--mca", "a b"], str(CPUS[1]))
+
+
+def test_a_line_without_a_program_runs_as_it_is():
+    assert "Open" in rankbind("mpirun.openmpi", "--version").ok().out
+
+
+def test_pals(tmp_path):
+    """A script stands in for Cray's launcher, which is not to be had."""
+    (tmp_path / "mpiexec").write_text("#!/bin/sh\necho mpiexec version 1.2.12 revision 1\n")
+    (tmp_path / "mpiexec").chmod(0o755)
+    (tmp_path / "nodes").write_text("a\nb\n")
+    env = {"PATH": f"{tmp_path}:{BUILD}/bin", "PBS_NODEFILE": f"{tmp_path}/nodes"}
+    line = ["mpiexec", "-n", 8, "--ppn", 4, "-d", 8, "--cpu-bind", "depth", "--env", "A=1", "./app"]
+    result = rankbind("--dry-run", *line, env=env).ok()
+    assert result.out.startswith("mpiexec --cpu-bind none -n 8 --ppn 4 -d 8 --env A=1 /")
+    assert "'--cpu-bind depth' asks" in result.err
+    handed_over = rankbind("--dry-run", "--ppn", 4, "./app", env=env).ok().out
+    assert handed_over.startswith("mpiexec --cpu-bind none --hosts a,b --ppn 4 -n 8 /")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("mpirun.openmpi --brand-new x ./app", "'mpirun.openmpi ... rankbind [options] PROGRAM'"),
+        ("mpirun.openmpi --app file", "--app takes the program for itself"),
+        ("mpiexec.hydra -configfile file", "-configfile takes the program"),
+        ("--mpi pmi mpirun.openmpi ./app", "--mpi is up to the launcher that follows"),
+        ("-g 0 mpirun.openmpi rankbind ./app", "the line has rankbind twice"),
+    ],
+)
+def test_what_cannot_be_wrapped_is_refused(line, words):
+    result = rankbind("--dry-run", *line.split())
+    assert (result.status, result.out) == (2, "") and words in result.err
+
+
+def test_a_programs_arguments_are_not_taken_for_its_launchers(two_gpus):
+    line = ["rankbind", "--topology", two_gpus, "probe", "--cpu-list", 0]
+    probes = run("mpirun.openmpi", "-n", 2, *line).probes()
+    assert [one["cpus"] for one in probes] == [str(cpu) for cpu in CPUS[:2]]
+
+
+def test_our_options_survive_openmpi5():
+    need_programs(OPEN_MPI_5)
+    (probe,) = rankbind("--bind-to", "cpu", OPEN_MPI_5, "-n", 1, "probe").probes()
+    assert probe["numa_maps"].startswith("default")
+
+
+WORKER = """
+import os, sys
+print(os.environ["RANK"], os.sched_getaffinity(0), sys.argv[1:], sys.prefix + "\\n", end="")
+"""
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{torchrun} --standalone --nproc_per_node 2 worker.py",
+        "{python} -m torch.distributed.run --nproc-per=2 -m worker",
+        "{torchrun} --nproc-per-node=2 --no-python {python} worker.py",
+    ],
+)
+def test_torchrun(tmp_path, two_gpus, line):
+    need_programs(TORCHRUN)
+    (tmp_path / "worker.py").write_text(WORKER)
+    words = line.format(torchrun=TORCHRUN, python=TORCHRUN.with_name("python")).split()
+    result = rankbind("--topology", two_gpus, *words, "-m", ":", "${local_rank}", cwd=tmp_path)
+    assert sorted(result.ok().out.splitlines()) == [
+        f"{rank} {{{CPUS[rank]}}} ['-m', ':', '{rank}'] {TORCHRUN.parents[1]}" for rank in range(2)
+    ]
