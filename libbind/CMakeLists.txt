@@ -6,7 +6,7 @@ add_layer(libbind_model src/model USES libbind_base
     vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
   SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
-    nic_choice.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
+    nic_choice.cpp openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
     planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
 add_layer(libbind_check src/check USES libbind_plan
   SOURCES advice.cpp compare.cpp compare_network.cpp examine.cpp expectation.cpp expected_file.cpp
@@ -19,7 +19,7 @@ add_layer(libbind_os src/os USES libbind_model
 add_layer(libbind_discover src/discover USES libbind_os
   SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
     driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
-    nvml.cpp saved_hardware.cpp xml_text.cpp)
+    nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
   SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
@@ -37,7 +37,7 @@ target_link_libraries(libbind_discover PRIVATE found::hwloc EXPAT::EXPAT)
 # The cache holds what these files make of a machine, so any change to them must discard it.
 set(readers src/discover/hwloc_devices.cpp src/discover/hwloc_load.cpp
   src/discover/hwloc_processors.cpp src/discover/hwloc_tree.hpp src/discover/saved_hardware.cpp
-  src/model/vendors.cpp src/model/vendors.hpp)
+  src/discover/topology_json.hpp src/model/vendors.cpp src/model/vendors.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readers})
 foreach(reader ${readers})
   file(READ ${reader} text)

@@ -4,6 +4,7 @@
 
 #include "base/environment.hpp"
 #include "base/messages.hpp"
+#include "check/advice.hpp"
 #include "check/compare.hpp"
 #include "discover/hardware.hpp"
 #include "model/slurm.hpp"
@@ -18,7 +19,8 @@ namespace {
 std::optional<Advice> memory_obstacle(std::span<const RankPlan> ranks) {
   const RankPlan& widest =
       *std::ranges::max_element(ranks, {}, [](const auto& rank) { return rank.numa_nodes.size(); });
-  if (widest.numa_nodes.empty() || kernel::supports(policy_of(widest))) return std::nullopt;
+  if (widest.numa_nodes.empty() || kernel::supports(policy_of(widest)) || !kernel::has_numa())
+    return std::nullopt;
   Observation seen = observe();
   seen.can_prefer_several = false;
   return compare(expect_plan(widest, seen), seen).memory.advice;
@@ -39,7 +41,8 @@ Machine Placement::discover() const {
   Environment environment = request.environment;
   if (no_cache) environment["RANKBIND_NO_CACHE"] = "1";
   return rankbind::discover(Discovery{std::move(environment), topology_file,
-                                      needs_sensors || std::ranges::any_of(request.gpus, is_uuid)});
+                                      needs_sensors || request.mask_form == MaskForm::uuid ||
+                                          std::ranges::any_of(request.gpus, is_uuid)});
 }
 
 Topology Placement::describe() const {
@@ -85,6 +88,9 @@ void Placement::enforce(Words warnings, std::span<const RankPlan> ranks,
   if (const auto obstacle = on_this_machine ? memory_obstacle(ranks) : std::nullopt) {
     warnings.push_back(
         fmt::format("memory binding is unavailable: {}; {}", obstacle->cause, obstacle->fix));
+  }
+  if (on_this_machine && request.bind_to.cpu && !kernel::applies_affinity()) {
+    warnings.push_back("CPU binding is unavailable: " + sandbox_advice().cause);
   }
   if (strict && !warnings.empty()) {
     throw Failure(exit_status::check_failed, "stopped by --strict: " + join(warnings, "; "));

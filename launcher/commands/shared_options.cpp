@@ -44,7 +44,7 @@ CpuSet parse_cpus(std::string_view text) { return CpuSet::parse(join(parse_list(
 }  // namespace
 
 Options machine_options(Placement& placement) {
-  return {{"--topology", "FILE", "hwloc XML in place of discovery (or RANKBIND_TOPOLOGY)",
+  return {{"--topology", "FILE", "hwloc XML or a recording (or RANKBIND_TOPOLOGY)",
            store(placement.topology_file), Option::not_for_ranks},
           {"--no-cache", "", "discover the node afresh (or RANKBIND_NO_CACHE=1)",
            set_to(placement.no_cache, true)}};
@@ -73,7 +73,8 @@ Options placement_options(Placement& placement, Placed what) {
          choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping),
          choice_option<Visibility>("--visible", "what the GPU mask shows", request.visible)});
   }
-  add({{"--bind-to",
+  add({choice_option<MaskForm>("--mask-form", "how the GPU mask names GPUs", request.mask_form),
+       {"--bind-to",
         "WHAT",
         "cpu|memory|network|all|none; default: all",
         // Open MPI 5 respells it so, even among a program's arguments.

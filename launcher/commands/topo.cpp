@@ -1,9 +1,13 @@
+#include <fstream>
+
 #include "base/json.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
+#include "discover/recording.hpp"
 #include "model/vendors.hpp"
+#include "os/kernel.hpp"
 #include "render/picture.hpp"
 #include "render/table.hpp"
 
@@ -24,7 +28,11 @@ struct View {
   }
   [[nodiscard]] std::string state(const Nic& nic) const {
     if (nic.active_ports.empty()) return "down";
-    if (nic.kind != NicKind::ethernet && !contains(candidates, &nic)) return "slow";
+    if (!nic.obstacle.empty() || lacks_address(topology, nic)) return "unusable";
+    if (nic.kind != NicKind::ethernet &&
+        !contains(candidate_nics(topology, {.fabric = nic.fabric}).nics, &nic)) {
+      return "slow";
+    }
     return from_file && nic.kind != NicKind::rdma ? "unknown" : "up";
   }
   [[nodiscard]] Words nics_near(const Gpu& gpu) const {
@@ -37,6 +45,19 @@ struct View {
 
 std::string kind_of(const Nic& nic) {
   return Words{"rdma", "slingshot", "ethernet"}.at(static_cast<std::size_t>(nic.kind));
+}
+
+std::string fabric_of(const Nic& nic) {
+  return nic.kind == NicKind::ethernet ? "" : name_of(nic.fabric);
+}
+
+/// With this process's CPUs as the allowed ones, so that it replays to the plan that we would make.
+void save_recording(Topology topology, bool is_this_machine, const std::string& path) {
+  if (is_this_machine) topology.allowed_cpus &= kernel::affinity();
+  std::ofstream file(path);
+  if (!(file << write_recording(std::move(topology)) << std::flush)) {
+    reject_errno("cannot write {}", quote(path));
+  }
 }
 
 std::string address_of(const Nic& nic) { return nic.pci ? nic.pci->str() : ""; }
@@ -62,6 +83,7 @@ Json topology_json(const View& view) {
                     {"pci_bus_id", gpu.pci.str()},
                     {"uuid", gpu.uuid},
                     {"model", gpu.model},
+                    {"integrated", gpu.integrated},
                     {"state", view.state(gpu)},
                     {"mask_index", gpu.mask_index ? Json(*gpu.mask_index) : Json()},
                     {"cpus", gpu.locality.cpus.str()},
@@ -72,6 +94,7 @@ Json topology_json(const View& view) {
   for (const Nic& nic : topology.nics) {
     nics.push_back({{"name", nic.name},
                     {"kind", kind_of(nic)},
+                    {"fabric", fabric_of(nic)},
                     {"pci_bus_id", address_of(nic)},
                     {"state", view.state(nic)},
                     {"numa_nodes", view.nodes_near(nic.locality).ids()}});
@@ -105,10 +128,10 @@ std::string topology_text(const View& view) {
          gpu.locality.cpus.str(), view.nodes_near(gpu.locality).str(), join(view.nics_near(gpu)),
          gpu.model});
   }
-  std::vector<Words> nics{{"NIC", "PCI", "STATE", "KIND", "NUMA"}};
+  std::vector<Words> nics{{"NIC", "PCI", "STATE", "KIND", "NUMA", "FABRIC"}};
   for (const Nic& nic : topology.nics) {
     nics.push_back({nic.name, address_of(nic), view.state(nic), kind_of(nic),
-                    nic.pci ? view.nodes_near(nic.locality).str() : ""});
+                    nic.pci ? view.nodes_near(nic.locality).str() : "", fabric_of(nic)});
   }
   for (const auto& table : {gpus, nodes, nics}) {
     if (table.size() > 1) text += '\n' + format_table(table);
@@ -122,13 +145,19 @@ int topo_command(std::span<const std::string> words) {
   auto placement = Placement::from_environment();
   bool json = false;
   std::string svg_file;
+  std::string recording;
   CommandLine line("rankbind topo", "[options]",
                    "Show the GPUs with their cores, memory and NICs.");
   line.add("Options", machine_options(placement));
-  line.add("Options", {{"--json", "", "print JSON", set_to(json, true)}, svg_option(svg_file)});
+  line.add("Options", {{"--json", "", "print JSON", set_to(json, true)},
+                       svg_option(svg_file),
+                       {"--record", "FILE", "also save all that discovery saw, for --topology",
+                        store(recording)}});
   line.parse(words);
+  placement.needs_sensors = !recording.empty();  // So that it has every UUID.
 
   View view{placement.describe(), {}, {}, !placement.topology_file.empty()};
+  if (!recording.empty()) save_recording(view.topology, !view.from_file, recording);
   view.candidates = candidate_nics(view.topology, {}).nics;
   try {
     view.visible = visible_gpus(view.topology, placement.request.environment);

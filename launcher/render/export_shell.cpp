@@ -58,24 +58,31 @@ std::string memory_option(const RankPlan& rank) {
   return fmt::format("--{}={}", option, rank.numa_nodes.str());
 }
 
-/// `anonymous` is the topology without UUIDs, which would tie the script to one node.
-std::string gpu_lines(const Topology& topology, const Topology& anonymous, const RankPlan& rank) {
-  if (rank.gpus.empty()) return "";
+/// It writes indices, as UUIDs would tie the script to one node.
+std::string gpu_lines(const Topology& topology, const RankPlan& rank) {
   std::string lines;
   const MaskTraits& inherited = traits(topology.vendor).mask;
-  auto devices = visible_gpus(topology, rank.env).devices;
-  for (Device& device : devices) {
-    device.gpu = find_gpu(anonymous, device.gpu->id);
+  auto [devices, masks, fault, doubt] = visible_gpus(topology, rank.env);
+  if (rank.gpus.empty()) {
+    const auto hiding = rank.env.find(inherited.variable);
+    if (hiding == rank.env.end()) return "";
+    return fmt::format("  export {}={}\n", hiding->first, shell_quote(hiding->second));
+  }
+  const auto device_line =
+      fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
+  if (masks.empty()) return device_line;
+  for (const Device& device : devices) {
     if (!device.part.empty()) continue;
     lines += fmt::format("  need_gpu \"${{{}{}-any}}\" {}\n", inherited.variable,
                          inherited.empty_hides_all ? "" : ":", device.gpu->mask_index.value());
   }
-  const MaskSetting mask = mask_showing(anonymous, std::move(devices));
+  const MaskSetting mask = mask_showing(topology, std::move(devices),
+                                        {.variable = mask_style(topology, rank.env).variable});
   for (const auto& name : mask.unset) lines += fmt::format("  unset {}\n", name);
   for (const auto& [name, value] : mask.set) {
     lines += fmt::format("  export {}={}\n", name, shell_quote(value));
   }
-  return lines + fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
+  return lines + device_line;
 }
 
 /// As in a launch, a value that the user sets is kept.
@@ -92,15 +99,13 @@ std::string default_lines(const RankPlan& rank) {
 }  // namespace
 
 Exported export_shell(const Topology& topology, const Plan& plan) {
-  Topology anonymous = topology;
-  for (Gpu& gpu : anonymous.gpus) gpu.uuid.clear();
   std::string script = fmt::format(opening, count_of(std::ssize(plan.ranks), "rank"),
                                    count_of(topology.cpus.size(), "CPU"),
                                    count_of(std::ssize(topology.gpus), "GPU"));
   for (const RankPlan& rank : plan.ranks) {
     script += fmt::format("{})\n  cpus={} memory={}\n{}{}  ;;\n", rank.local_rank,
                           shell_quote(rank.cpus.str()), shell_quote(memory_option(rank)),
-                          gpu_lines(topology, anonymous, rank), default_lines(rank));
+                          gpu_lines(topology, rank), default_lines(rank));
   }
   return {script + closing, {}};
 }

@@ -25,8 +25,11 @@ enum class CoreMode {
 
 enum class MemoryPolicy { preferred, strict, interleave };
 
-/// What a rank's GPU mask shows.
-enum class Visibility { own, rotate, all };
+/// What a rank's GPU mask shows. `keep` leaves the inherited mask as it is.
+enum class Visibility { own, rotate, all, keep };
+
+/// How a GPU mask names GPUs.
+enum class MaskForm { index, uuid };
 
 /// Which resources to bind. The GPU mask is set regardless.
 struct Resources {
@@ -82,6 +85,8 @@ struct Request {
   /// In a job of several programs, those of all its nodes, in the order of their global ranks.
   /// They take the place of `gpus_per_rank`, and `ranks` defaults to their sum.
   std::vector<ProgramRanks> programs;
+  /// Default: indices, unless the inherited mask has UUIDs or the runtime's numbering is uncertain.
+  std::optional<MaskForm> mask_form;
 };
 
 struct PlannedGpu {

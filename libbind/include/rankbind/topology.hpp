@@ -33,6 +33,10 @@ struct Locality {
   CpuSet cpus;
   /// Ids of the PCI bridges above it, host bridge first.
   std::vector<int> bridges;
+  /// A file that was saved inside a cpuset lacks the device's own CPUs, so `cpus` are only the next
+  /// nearest. Or it has just one of several NUMA nodes, and does not say where the device is.
+  bool far = false;
+  bool unknown = false;
 
   bool operator==(const Locality&) const = default;
 };
@@ -59,11 +63,20 @@ struct Gpu {
   std::map<int, std::uint64_t> links;
   /// "MIG-..." UUIDs of its partitions. Read only if the GPU mask names one.
   std::vector<std::string> partitions;
+  /// The display GPU inside a CPU. Beside a discrete GPU, it gets a rank only if it is named.
+  bool integrated = false;
+  /// False where the runtime may number the GPUs otherwise than `mask_index` does.
+  bool index_is_certain = true;
+  /// Set if this is one of a card's partitions: its own memory in bytes, or 0 if that is unknown.
+  std::optional<std::uint64_t> partition_memory;
 
   bool operator==(const Gpu&) const = default;
 };
 
 enum class NicKind { rdma, slingshot, ethernet };
+
+/// NICs on different fabrics never reach each other.
+enum class Fabric { ethernet, infiniband, efa, slingshot };
 
 struct Nic {
   /// "mlx5_0", "hsi0" or "eth0".
@@ -80,6 +93,14 @@ struct Nic {
   /// What libfabric calls a Slingshot NIC: "cxi0".
   std::string cxi_name;
   Locality locality;
+  /// For an RDMA device, Ethernet means RoCE or iWARP.
+  Fabric fabric = Fabric::ethernet;
+  /// Whether a RoCE device has an IP address, without which its traffic cannot be routed.
+  std::optional<bool> has_address;
+  /// Why UCX cannot use it from this process. Empty if it can, or if that is not known.
+  std::string obstacle;
+  /// That obstacle does not hold for libfabric.
+  bool libfabric_only = false;
 
   bool operator==(const Nic&) const = default;
 };
@@ -119,6 +140,10 @@ struct Topology {
   /// The ids of the GPUs that Slurm gave this job. Unset outside a job, and where a device cgroup
   /// already withholds the others.
   std::optional<IdSet> allocated_gpus;
+  /// The CPUs of each kind of core, the fastest first. Empty if all cores are alike.
+  std::vector<CpuSet> core_kinds;
+  /// How many CPUs' worth of time the cgroup allows, if it sets a quota.
+  std::optional<double> cpu_quota;
 
   bool operator==(const Topology&) const = default;
 };
@@ -128,7 +153,7 @@ struct Topology {
 /// Changes neither the environment nor any binding, and starts no CUDA context.
 RANKBIND_API Topology discover(const std::filesystem::path& file = {});
 
-/// The machine that an hwloc XML file describes, which need not be this one.
+/// The machine that an hwloc XML file or a recording describes, which need not be this one.
 RANKBIND_API Topology load_topology(const std::filesystem::path& file);
 
 }  // namespace rankbind

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/environment.hpp"
+#include "plan/openmp.hpp"
 
 namespace rankbind {
 namespace {
@@ -35,8 +36,8 @@ Advice advise_on_saved_cpus(const CpuSet& saved, const Observation& seen) {
   const auto fix = fmt::format("taskset -c {} PROGRAM", saved.str());
   if (seen.cpus.includes(allowed)) return {unbound, fix};
   if (saved.includes(seen.cpus)) {
-    return blame_openmp(seen.environment)
-        .value_or(Advice{"it is bound to only a part of the file's CPUs", fix});
+    return blame_openmp(seen).value_or(
+        Advice{"it is bound to only a part of the file's CPUs", fix});
   }
   return {blame_launcher(seen).value_or("it is bound to other CPUs than the file's"), fix};
 }
@@ -63,7 +64,11 @@ Advice advise_on_cpus(const Expectation& expected, const Observation& seen, cons
       "taskset, numactl, another launcher or a changed cpuset moved the process after rankbind "
       "bound it",
       launch_last};
-  return wanted.includes(seen.cpus) ? blame_openmp(seen.environment).value_or(moved) : moved;
+  if (const auto fault = openmp_fault(seen.topology, seen.environment, wanted);
+      fault && seen.inspected) {
+    return {fault->cause, fault->fix};
+  }
+  return wanted.includes(seen.cpus) ? blame_openmp(seen).value_or(moved) : moved;
 }
 
 Advice advise_on_memory(const Expectation& expected, const Observation& seen,
@@ -101,18 +106,28 @@ std::optional<std::string> blame_launcher(const Observation& seen) {
   return fmt::format("{} or a wrapper script chose the rank's CPUs", seen.member->launcher.name);
 }
 
-std::optional<Advice> blame_openmp(const Environment& environment) {
-  const auto bind = lower_case(value_of(environment, "OMP_PROC_BIND"));
-  if (bind == "false" || (bind.empty() && !environment.contains("OMP_PLACES"))) return std::nullopt;
-  return Advice{"OMP_PROC_BIND or OMP_PLACES made OpenMP pin the main thread, and all it starts",
-                "unset OMP_PROC_BIND OMP_PLACES"};
+std::optional<Advice> blame_openmp(const Observation& seen) {
+  const auto found = openmp_pinning(seen.topology, seen.environment, seen.topology.allowed_cpus);
+  if (found.empty()) return std::nullopt;
+  const Words& variables = found[0].variables;
+  return Advice{join(variables, " with ") + " made OpenMP pin the main thread, and all it starts",
+                "unset " + join(variables, " ")};
+}
+
+Advice sandbox_advice() {
+  return {"this sandbox (gVisor) stores a thread's CPUs, and does not keep it to them",
+          "run the container under an ordinary runtime, such as runc"};
+}
+
+Advice forbidden_policy_advice() {
+  return {"the system forbids memory policies, as Docker's default seccomp profile does",
+          "run the container with --cap-add SYS_NICE"};
 }
 
 std::optional<Advice> unknown_locality(const Topology& topology, const RankGpus& gpus) {
-  if (home_nodes(topology, topology.cpus).size() < 2) return std::nullopt;
   for (const Device& device : gpus) {
-    if (!device.gpu->locality.cpus.includes(topology.cpus)) continue;
-    return Advice{fmt::format("the firmware reports no locality for GPU {}", device.gpu->id),
+    if (!is_unplaced(topology, device.gpu->locality)) continue;
+    return Advice{unknown_locality_text(*device.gpu),
                   fmt::format("as root: echo NODE >/sys/bus/pci/devices/{}/numa_node; or mend a "
                               "file from lstopo, for RANKBIND_TOPOLOGY",
                               device.gpu->pci.str())};

@@ -16,8 +16,12 @@ std::string relaunch_command(const Observation& seen, const RankGpus& gpus);
 /// The likely reason why a launcher's rank has the CPUs that it has. Nothing for another process.
 std::optional<std::string> blame_launcher(const Observation& seen);
 
-/// Nothing unless OpenMP is set to pin the main thread.
-std::optional<Advice> blame_openmp(const Environment& environment);
+/// Nothing unless OpenMP is set to pin the process's threads.
+std::optional<Advice> blame_openmp(const Observation& seen);
+
+/// For a system that does not apply affinity, and for one that forbids memory policies.
+Advice sandbox_advice();
+Advice forbidden_policy_advice();
 
 /// Nothing unless the firmware does not say where one of the GPUs is, and it would matter.
 std::optional<Advice> unknown_locality(const Topology& topology, const RankGpus& gpus);

@@ -5,6 +5,7 @@
 #include "base/environment.hpp"
 #include "check/advice.hpp"
 #include "plan/shares.hpp"
+#include "rankbind/error.hpp"
 
 namespace rankbind {
 namespace {
@@ -17,15 +18,31 @@ std::string setting(const std::string& name, const std::optional<std::string>& v
   return value ? name + "=" + *value : name + " unset";
 }
 
+/// A saved plan may have UUIDs where a launch now writes indices.
+bool masks_show_same_gpus(const ExpectedGpus& wanted, const Observation& seen) {
+  Environment saved;
+  for (const auto& [name, value] : wanted.masks) {
+    if (value) saved.emplace(name, *value);
+  }
+  try {
+    const auto devices = visible_gpus(seen.topology, saved).devices;
+    return !devices.empty() && devices == visible_gpus(seen.topology, seen.environment).devices;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 /// `used` is the verdict on what the process's mask and open files say of the expected GPUs.
 Check compare_gpu(const Expectation& expected, const Observation& seen, const Check& used) {
   const auto& [wanted, caveat] = expected.gpu;
   const bool use_fails = used.status == Status::fail;
   if (wanted.masks.empty()) return wanted.ids.empty() && !use_fails ? caveat.value_or(used) : used;
 
-  const auto changed = std::ranges::find_if(wanted.masks, [&](const auto& mask) {
+  auto changed = std::ranges::find_if(wanted.masks, [&](const auto& mask) {
     return lookup(seen.environment, mask.first) != mask.second;
   });
+  if (expected.match != Match::exact && masks_show_same_gpus(wanted, seen))
+    changed = wanted.masks.end();
   // A program that no rankbind started has no RANKBIND_DEVICE, and we cannot see its choice.
   const auto device = number_in(seen.environment, "RANKBIND_DEVICE");
   if (changed == wanted.masks.end() && device && wanted.device && device != wanted.device) {
@@ -51,6 +68,7 @@ Check compare_gpu(const Expectation& expected, const Observation& seen, const Ch
 Check compare_cpu(const Expectation& expected, const Observation& seen, const RankGpus& gpus) {
   const auto& [wanted, caveat] = expected.cpu;
   if (caveat && wanted.empty()) return *caveat;
+  if (!seen.applies_affinity) return {Status::unavailable, wanted, seen.cpus, sandbox_advice()};
   if (matches(wanted, seen.cpus, expected.match)) {
     return caveat.value_or(Check{Status::pass, wanted, seen.cpus});
   }
@@ -62,12 +80,10 @@ Check compare_memory(const Expectation& expected, const Observation& seen, const
   if (caveat && wanted.nodes.empty()) return *caveat;
   const bool exact = expected.match == Match::exact;
   const Value shown = exact ? Value(wanted) : Value(wanted.nodes);
+  if (!seen.has_numa)
+    return {Status::unavailable, shown, "", {"this kernel was built without NUMA"}};
   if (!seen.policy || (exact && !seen.can_set_policy)) {
-    return {Status::unavailable,
-            shown,
-            "",
-            {"the system forbids memory policies, as Docker's default seccomp profile does",
-             "run the container with --cap-add SYS_NICE"}};
+    return {Status::unavailable, shown, "", forbidden_policy_advice()};
   }
   const NumaPolicy actual = exact ? *seen.policy : memory_source(seen);
   if (exact ? actual == wanted : matches(wanted.nodes, actual.nodes, expected.match)) {

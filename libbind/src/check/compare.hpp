@@ -37,6 +37,9 @@ NumaPolicy memory_source(const Observation& seen);
 /// Whether UCX_NET_DEVICES lists devices, and so does not leave the choice to UCX.
 bool chooses_devices(const Environment& environment);
 
+/// The fabrics of the RDMA and Slingshot NICs in UCX_NET_DEVICES.
+std::set<Fabric> fabrics_in_use(const Observation& seen);
+
 /// The NICs nearest to these GPUs, or without any, to the process's CPUs.
 Nics nics_nearest_to(const Observation& seen, const RankGpus& gpus);
 

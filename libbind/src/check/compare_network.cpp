@@ -71,6 +71,10 @@ std::string entry_fault(const Topology& topology, std::string_view entry) {
                        suggestion(entry.substr(0, colon), names));
   }
   if (nic->active_ports.empty()) return nic->name + " is down";
+  if (!nic->obstacle.empty()) return fmt::format("{} cannot be used: {}", nic->name, nic->obstacle);
+  if (lacks_address(topology, *nic)) {
+    return nic->name + " has no IP address, so its traffic cannot be routed";
+  }
   if (colon == std::string_view::npos) return "";
   const bool active = nic->kind == NicKind::rdma &&
                       contains(nic->active_ports, parse_integer(entry.substr(colon + 1)));
@@ -123,8 +127,21 @@ bool chooses_devices(const Environment& environment) {
   return setting && *setting != "all" && !setting->starts_with('^');
 }
 
+std::set<Fabric> fabrics_in_use(const Observation& seen) {
+  std::set<Fabric> fabrics;
+  const std::string setting = value_of(seen.environment, ucx_variable);
+  for (const auto entry : chooses_devices(seen.environment) ? split(setting, ',') : Entries()) {
+    const Nic* nic = nic_of(seen.topology, entry);
+    if (nic != nullptr && nic->kind != NicKind::ethernet) fabrics.insert(nic->fabric);
+  }
+  return fabrics;
+}
+
 Nics nics_nearest_to(const Observation& seen, const RankGpus& gpus) {
-  const Nics candidates = candidate_nics(seen.topology, {}).nics;
+  // A job may choose either fabric. Whether its ranks agree is a matter between them.
+  const auto fabrics = fabrics_in_use(seen);
+  const auto fabric = fabrics.size() == 1 ? std::optional(*fabrics.begin()) : std::nullopt;
+  const Nics candidates = candidate_nics(seen.topology, {.fabric = fabric}).nics;
   if (gpus.empty()) return nearest_nics(seen.topology, candidates, {seen.cpus, {}}).nics;
   Nics nearest;
   for (const Device& device : gpus) {

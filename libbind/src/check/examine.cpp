@@ -6,20 +6,21 @@
 #include "base/lists.hpp"
 #include "check/process_faults.hpp"
 #include "plan/cpu_layout.hpp"
+#include "plan/openmp.hpp"
 #include "plan/plan_json.hpp"
 
 namespace rankbind {
 namespace {
 
-/// Another process's cpuset and network namespace need not be ours.
-Topology as_seen_by(const Inspection& process, Topology node) {
-  node.allowed_cpus = process.allowed_cpus.empty() ? node.cpus : process.allowed_cpus & node.cpus;
-  if (!process.allowed_nodes.empty()) node.allowed_nodes = process.allowed_nodes;
-  for (const auto& name : process.interfaces) {
-    if (std::ranges::count(node.nics, name, &Nic::name) > 0) continue;
-    node.nics.push_back({.name = name, .kind = NicKind::ethernet, .active_ports = {1}});
+/// OpenMP pins each thread within the process's CPUs, and the threads need not cover them all.
+void allow_for_openmp(Observation& seen, const CpuSet& given) {
+  const auto pinning = openmp_pinning(seen.topology, seen.environment, given);
+  const CpuLayout layout(seen.topology);
+  if (!pinning.empty() && given.includes(seen.cpus) &&
+      layout.cores_of(seen.cpus).size() >=
+          std::min(pinning[0].threads, layout.cores_of(given).size())) {
+    seen.cpus = given;
   }
-  return node;
 }
 
 Expectation choose_expectation(const Observation& seen, const std::optional<RankPlan>& plan,
@@ -91,6 +92,7 @@ ResourceUse resource_use_of(const CheckedProcess& checked, const Report& report,
       }
     }
   }
+  for (const Fabric fabric : fabrics_in_use(seen)) uses.fabrics.push_back(name_of(fabric));
   uses.nccl_nics = lookup(seen.environment, "NCCL_IB_HCA");
   return uses;
 }
@@ -107,10 +109,22 @@ Record identify(const Observation& seen) {
 
 }  // namespace
 
+Topology as_seen_by(const Inspection& process, Topology node) {
+  node.allowed_cpus = process.allowed_cpus.empty() ? node.cpus : process.allowed_cpus & node.cpus;
+  if (!process.allowed_nodes.empty()) node.allowed_nodes = process.allowed_nodes;
+  for (const auto& name : process.interfaces) {
+    if (std::ranges::count(node.nics, name, &Nic::name) > 0) continue;
+    node.nics.push_back({.name = name, .kind = NicKind::ethernet, .active_ports = {1}});
+  }
+  return node;
+}
+
 Record examine(const Topology& node, Observation seen, const CheckCriteria& criteria) {
   seen.topology = seen.inspected ? as_seen_by(*seen.inspected, node) : node;
   std::optional<RankPlan> plan;
   if (const auto text = lookup(seen.environment, plan_variable)) plan = decode_rank(*text);
+
+  if (plan && seen.inspected) allow_for_openmp(seen, plan->cpus);
 
   const Expectation expected = choose_expectation(seen, plan, criteria);
   Record record = identify(seen);
@@ -124,6 +138,12 @@ Record examine(const Topology& node, Observation seen, const CheckCriteria& crit
 
   const CheckedProcess checked{seen, use.gpus, plan};
   record.findings = find_process_faults(checked);
+  if (criteria.file) {
+    const auto ranks = seen.member && !criteria.gpu_id ? seen.member->local_size : std::nullopt;
+    for (Finding& one : find_missing_from(*criteria.file, node, ranks))
+      record.findings.push_back(std::move(one));
+  }
+  record.has_numa = seen.has_numa;
   record.uses = resource_use_of(checked, report, use.certain);
   if (criteria.ask_cuda && !node.gpus.empty() && !traits(node.vendor).runs_cuda) {
     report.cuda = {Status::unavailable, "", "", {"the node's GPUs are not NVIDIA's"}};

@@ -13,6 +13,9 @@ struct CheckCriteria {
   std::function<CudaAnswer(int ordinal)> ask_cuda;
 };
 
+/// Another process's cpuset and network namespace need not be ours.
+Topology as_seen_by(const Inspection& process, Topology node);
+
 /// Audits one process, apart from its neighbours. Throws InputError if the criteria do not fit
 /// it, or if its variables make no sense.
 Record examine(const Topology& node, Observation seen, const CheckCriteria& criteria);

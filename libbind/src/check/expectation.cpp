@@ -73,8 +73,10 @@ Expectation expect_plan(const RankPlan& plan, const Observation& seen) {
   } else if (plan.nics.empty()) {
     expected.network = {{}, unavailable(no_nic)};
   } else if (devices.empty()) {
-    expected.network.caveat = skipped("UCX_NET_DEVICES was already set",
-                                      value_of(seen.environment, ucx_variable), join(plan.nics));
+    const bool is_set = seen.environment.contains(ucx_variable);
+    expected.network.caveat =
+        skipped(is_set ? "UCX_NET_DEVICES was already set" : "its NICs are for libfabric",
+                value_of(seen.environment, ucx_variable), join(plan.nics));
   }
   return expected;
 }

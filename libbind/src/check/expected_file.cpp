@@ -89,6 +89,37 @@ ExpectedFile parse_expected_file(std::string_view text, std::string_view what) {
   return read_json(text, what, read_entries);
 }
 
+std::vector<Finding> find_missing_from(const ExpectedFile& file, const Topology& topology,
+                                       std::optional<int> ranks) {
+  std::vector<Finding> findings;
+  if (!file.is_plan) return findings;
+  IdSet absent;
+  IdSet without_id;
+  bool is_this_node = false;
+  for (const RankPlan& entry : file.entries) {
+    for (const PlannedGpu& gpu : entry.gpus) {
+      const bool is_there = std::ranges::count(topology.gpus, gpu.pci, &Gpu::pci) > 0;
+      is_this_node |= is_there;
+      if (!is_there) absent.insert(gpu.id);
+      if (find_gpu(topology, gpu.id) == nullptr) without_id.insert(gpu.id);
+    }
+  }
+  // A like node may have all its GPUs at other addresses.
+  if (const IdSet& lost = is_this_node ? absent : without_id; !lost.empty()) {
+    findings.push_back(
+        {Severity::failure, "missing-gpu",
+         fmt::format("this node lacks GPU {} of the saved plan", lost.str()),
+         "compare 'rankbind topo' with the plan; a GPU may have fallen off the bus"});
+  }
+  if (ranks && std::cmp_less(*ranks, file.entries.size())) {
+    findings.push_back({Severity::failure, "missing-ranks",
+                        fmt::format("the job has {} on this node, and the saved plan has {}",
+                                    count_of(*ranks, "rank"), file.entries.size()),
+                        "see 'rankbind plan' for a GPU that is masked or withheld"});
+  }
+  return findings;
+}
+
 const RankPlan& choose_entry(const ExpectedFile& file, const Observation& seen,
                              std::optional<int> gpu_id) {
   const auto& [is_plan, entries] = file;

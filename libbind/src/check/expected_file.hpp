@@ -1,5 +1,7 @@
 #pragma once
 
+#include "check/record.hpp"
+
 #include "model/observation.hpp"
 
 namespace rankbind {
@@ -18,5 +20,10 @@ ExpectedFile parse_expected_file(std::string_view text, std::string_view what);
 /// it uses. Throws InputError if there is none, or nothing says which.
 const RankPlan& choose_entry(const ExpectedFile& file, const Observation& seen,
                              std::optional<int> gpu_id);
+
+/// The findings for a node or job that lacks GPUs or ranks of a saved plan. `ranks` is how many the
+/// job has on the node, if that is known.
+std::vector<Finding> find_missing_from(const ExpectedFile& file, const Topology& topology,
+                                       std::optional<int> ranks);
 
 }  // namespace rankbind

@@ -101,6 +101,7 @@ std::vector<Observation> rank_main_processes(std::vector<Observation> processes)
       kept.push_back(std::move(*worker));
     } else {
       main_process->cpus |= worker->cpus;
+      main_process->inspected->relatives.push_back(worker->inspected->pid);
       std::ranges::copy_if(worker->inspected->threads,
                            std::back_inserter(main_process->inspected->helpers), &Thread::busy);
     }

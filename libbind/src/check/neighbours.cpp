@@ -153,6 +153,31 @@ std::map<std::string_view, Neighbours> by_host(std::vector<Record>& records) {
   return hosts;
 }
 
+void find_split_fabrics(std::vector<Record>& records) {
+  // Processes that were inspected from outside may be of many jobs, or of none.
+  std::map<std::pair<std::string, int>, std::map<Words, Neighbours>> jobs;
+  for (Record& record : records) {
+    const ResourceUse& uses = record.uses;
+    if (uses.fabrics.empty() || !record.report.rank || record.size == 1) continue;
+    jobs[record.pid ? std::pair(record.host, uses.launcher) : std::pair("", 0)][uses.fabrics]
+        .push_back(&record);
+  }
+  for (const auto& [job, by_fabrics] : jobs) {
+    const Words& usual = std::ranges::max_element(by_fabrics, {}, [](auto& entry) {
+                           return entry.second.size();
+                         })->first;
+    for (const auto& [fabrics, ranks] : by_fabrics) {
+      if (std::ranges::find_first_of(fabrics, usual) != fabrics.end()) continue;
+      const Finding finding{
+          Severity::failure, "fabric-differs",
+          fmt::format("its NICs are on {}, and cannot reach the other ranks' on {}",
+                      join(fabrics, " and "), join(usual, " and ")),
+          "give all ranks NICs of one fabric: see 'rankbind topo' and --nics"};
+      for (Record* record : ranks) add_finding(*record, finding);
+    }
+  }
+}
+
 void compare_neighbours(const Neighbours& neighbours) {
   find_shared_cores(neighbours);
   find_shared_gpus(neighbours);

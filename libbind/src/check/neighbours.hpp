@@ -13,4 +13,7 @@ std::map<std::string_view, Neighbours> by_host(std::vector<Record>& records);
 /// every process that has a part in it.
 void compare_neighbours(const Neighbours& neighbours);
 
+/// Adds a finding to each rank that shares no fabric with most of its job, on whichever node.
+void find_split_fabrics(std::vector<Record>& records);
+
 }  // namespace rankbind

@@ -9,6 +9,7 @@
 #include "model/slurm.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/nic_choice.hpp"
+#include "plan/openmp.hpp"
 
 namespace rankbind {
 namespace {
@@ -42,9 +43,8 @@ std::optional<Finding> squeezed_onto_one_core(const CheckedProcess& checked) {
   const bool harmful = busy > seen.cpus.size() || (many_threads && !checked.gpus.empty());
   if (!harmful && !suspect) return std::nullopt;
 
-  const Advice advice = blame_openmp(seen.environment)
-                            .value_or(Advice{blame_launcher(seen).value_or("it was pinned there"),
-                                             relaunch_command(seen, checked.gpus)});
+  const Advice advice = blame_openmp(seen).value_or(Advice{
+      blame_launcher(seen).value_or("it was pinned there"), relaunch_command(seen, checked.gpus)});
   return Finding{harmful ? Severity::failure : Severity::warning, "one-core",
                  fmt::format("{} squeezed onto one core of {}: {}",
                              threads > 1 ? count_of(threads, "thread") + " are" : "it is", cores,
@@ -57,19 +57,42 @@ std::optional<Finding> main_thread_pinned(const CheckedProcess& checked) {
   const Observation& seen = checked.seen;
   const auto& inspected = seen.inspected;
   const CpuLayout layout(checked.seen.topology);
-  if (layout.cores_of(seen.cpus).size() < 2) return std::nullopt;
-  const auto openmp = blame_openmp(seen.environment);
-  if (!inspected) {
-    if (!openmp) return std::nullopt;
-    return Finding{Severity::warning, "main-thread",
-                   "OMP_PROC_BIND or OMP_PLACES will pin the main thread, and all it starts",
-                   openmp->fix};
+  if (!inspected || layout.cores_of(seen.cpus).size() < 2) return std::nullopt;
+  const CpuSet& main_cpus = inspected->threads.at(0).cpus;
+  if (layout.cores_of(main_cpus).size() > 1) return std::nullopt;
+  // An OpenMP program's main thread is one of its team, and MPI keeps a few idle ones beside it.
+  const auto openmp = blame_openmp(seen);
+  const auto is_beside = [&](const Thread& thread) { return thread.cpus == main_cpus; };
+  const auto works_beside = [&](const Thread& thread) { return thread.busy && is_beside(thread); };
+  constexpr int few = 4;
+  if (openmp && std::ranges::count_if(inspected->threads, is_beside) <= few &&
+      std::ranges::count_if(inspected->threads, works_beside) +
+              std::ranges::count_if(inspected->helpers, is_beside) <=
+          1) {
+    return std::nullopt;
   }
-  if (layout.cores_of(inspected->threads.at(0).cpus).size() > 1) return std::nullopt;
   const Advice advice = openmp.value_or(
       Advice{"taskset or the program pinned the main thread to one core, and all it starts",
              fmt::format("taskset -acp {} {}", seen.cpus.str(), inspected->pid)});
   return Finding{Severity::warning, "main-thread", advice.cause, advice.fix};
+}
+
+// A running process's threads show what the variables did, and `seen.cpus` is then the result.
+std::optional<Finding> harmful_openmp_pinning(const CheckedProcess& checked) {
+  const Observation& seen = checked.seen;
+  const auto fault =
+      seen.inspected ? std::nullopt : openmp_fault(seen.topology, seen.environment, seen.cpus);
+  if (!fault) return std::nullopt;
+  return Finding{fault->is_severe ? Severity::failure : Severity::warning, "openmp-pinning",
+                 fault->cause, fault->fix};
+}
+
+std::optional<Finding> beyond_the_topology(const CheckedProcess& checked) {
+  const CpuSet beyond = checked.seen.cpus - checked.seen.topology.cpus;
+  if (beyond.empty()) return std::nullopt;
+  return Finding{Severity::warning, "unknown-cpus",
+                 fmt::format("it may run on CPUs {}, which the topology file lacks", beyond.str()),
+                 "save the file again on this node, outside any cpuset"};
 }
 
 std::optional<Finding> isolated_by_slurm(const CheckedProcess& checked) {
@@ -86,7 +109,7 @@ std::optional<Finding> isolated_by_slurm(const CheckedProcess& checked) {
   const auto on_node = number_in(seen.environment, "SLURM_GPUS_ON_NODE");
   const bool step_has_more =
       std::max(slurm::step_gpus(seen.environment).size(), on_node.value_or(0)) > reachable ||
-      number_in(seen.environment, "SLURM_GPUS_PER_TASK") == reachable;
+      slurm::gpus_per_task(seen.environment) == reachable;
   if (reachable == 0 || reachable == length(checked.seen.topology.gpus) || !step_has_more) {
     return std::nullopt;
   }
@@ -98,13 +121,13 @@ std::optional<Finding> isolated_by_slurm(const CheckedProcess& checked) {
 
 std::optional<Finding> gpu_of_another_job(const CheckedProcess& checked) {
   const auto& ours = checked.seen.topology.allocated_gpus;
-  // For another process, the allocation that discovery found is ours and not that process's.
-  if (!ours || checked.seen.inspected) return std::nullopt;
+  if (!ours) return std::nullopt;
   RankGpus foreign = checked.gpus;
   std::erase_if(foreign, [&](const Device& one) { return ours->contains(one.gpu->id); });
   // A job without GPUs sees them all, and need not use any.
   const bool unmasked = visible_gpus(checked.seen.topology, checked.seen.environment).masks.empty();
-  if (foreign.empty() || (ours->empty() && unmasked)) return std::nullopt;
+  if (foreign.empty() || (ours->empty() && unmasked && open_gpus(checked.seen).empty()))
+    return std::nullopt;
   return Finding{Severity::failure, "foreign-gpu",
                  fmt::format("it uses {}, but Slurm gave this job {} here", describe(foreign),
                              ours->empty() ? "none" : ours->str()),
@@ -200,15 +223,17 @@ CpuSet usable_near_cpus(const CheckedProcess& checked) {
 }
 
 std::vector<Finding> find_process_faults(const CheckedProcess& checked) {
-  constexpr std::array tests{squeezed_onto_one_core,  main_thread_pinned, isolated_by_slurm,
-                             gpu_of_another_job,      nearest_port_down,  nccl_has_one_nic,
-                             planned_without_locality};
+  constexpr std::array tests{squeezed_onto_one_core,   main_thread_pinned,     isolated_by_slurm,
+                             gpu_of_another_job,       nearest_port_down,      nccl_has_one_nic,
+                             planned_without_locality, harmful_openmp_pinning, beyond_the_topology};
   std::vector<Finding> findings;
   for (const auto test : tests) {
     if (auto finding = test(checked)) findings.push_back(std::move(*finding));
   }
   if (!checked.plan) return findings;
   for (const auto& warning : checked.plan->warnings) {
+    const auto says_it = [&](const Finding& finding) { return warning.starts_with(finding.cause); };
+    if (std::ranges::any_of(findings, says_it)) continue;
     findings.push_back({Severity::warning, "degraded-plan", warning, "see 'rankbind plan'"});
   }
   return findings;

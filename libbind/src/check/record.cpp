@@ -29,6 +29,7 @@ Json uses_object(const ResourceUse& uses) {
   }
   for (const auto& [cpus, threads] : uses.busy) entry["busy"][cpus.str()] = threads;
   if (uses.nccl_nics) entry["nccl"] = *uses.nccl_nics;
+  if (!uses.fabrics.empty()) entry["fabrics"] = uses.fabrics;
   return entry;
 }
 
@@ -79,6 +80,7 @@ ResourceUse read_uses(const Json& entry, const Json& cpu_check) {
   if (const auto busy = entry.find("busy"); busy != entry.end()) {
     for (const auto& item : busy->items()) uses.busy[CpuSet::parse(item.key())] = item.value();
   }
+  uses.fabrics = entry.value("fabrics", uses.fabrics);
   if (entry.contains("nccl")) uses.nccl_nics = entry["nccl"].get<std::string>();
   return uses;
 }
@@ -98,6 +100,7 @@ Record read_record(const Json& line) {
   record.size = read_count(line, "size");
   record.pid = read_count(line, "pid");
   record.name = line.value("name", "");
+  record.has_numa = line.value("numa", true);
   for (const Json& entry : line.value("findings", Json::array())) {
     record.findings.push_back({read_status<Severity>(entry), entry.at("kind"),
                                entry.value("cause", ""), entry.value("fix", "")});
@@ -116,7 +119,8 @@ bool Record::ok() const {
 bool Record::degraded() const {
   // A GPU or NIC that the machine lacks is unavailable too, but --strict lets that pass.
   const bool mendable = report.cpu.status == Status::unavailable && !report.cpu.advice.fix.empty();
-  return !findings.empty() || mendable || report.memory.status == Status::unavailable ||
+  return !findings.empty() || mendable ||
+         (report.memory.status == Status::unavailable && has_numa) ||
          (report.cuda && report.cuda->status == Status::unavailable);
 }
 
@@ -132,6 +136,7 @@ std::string record_json(const Record& record, std::size_t limit) {
   }
   if (record.size) line["size"] = *record.size;
   if (record.pid) line.update({{"pid", *record.pid}, {"name", record.name}});
+  if (!record.has_numa) line["numa"] = false;
   line["uses"] = uses_object(record.uses);
   for (const auto& [severity, kind, cause, fix] : record.findings) {
     line["findings"].push_back(

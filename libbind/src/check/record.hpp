@@ -42,6 +42,8 @@ struct ResourceUse {
   /// The number of busy threads for each affinity mask.
   std::map<CpuSet, int> busy;
   std::optional<std::string> nccl_nics;
+  /// The names of the fabrics that its UCX_NET_DEVICES keeps it to, in order.
+  Words fabrics;
 };
 
 /// All that the audit says of one process. It is one line of `check --json`.
@@ -55,6 +57,8 @@ struct Record {
   std::string name;
   std::vector<Finding> findings;
   ResourceUse uses;
+  /// Without NUMA, memory that cannot be bound is no loss.
+  bool has_numa = true;
 
   [[nodiscard]] bool ok() const;
   /// Whether there is anything that --strict does not let pass.

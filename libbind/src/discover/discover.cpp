@@ -23,12 +23,15 @@ Machine choose_vendor(Hardware hardware, std::optional<Vendor> wanted = {}) {
   const auto weight = [](const auto& entry) {
     const std::vector<Gpu>& gpus = entry.second;
     const auto usable = [](const Gpu& gpu) { return gpu.mask_index.has_value(); };
-    return std::pair(std::ranges::count_if(gpus, usable), gpus.size());
+    const auto discrete = [](const Gpu& gpu) { return !gpu.integrated; };
+    const auto both = [&](const Gpu& gpu) { return usable(gpu) && discrete(gpu); };
+    return std::tuple(std::ranges::count_if(gpus, both), std::ranges::any_of(gpus, discrete),
+                      std::ranges::count_if(gpus, usable), gpus.size());
   };
   auto& [vendor, gpus] = *std::ranges::max_element(hardware.gpus, {}, weight);
   hardware.topology.vendor = vendor;
   hardware.topology.gpus = std::move(gpus);
-  return {std::move(hardware.topology), std::move(hardware.tree)};
+  return {std::move(hardware.topology), std::move(hardware.tree), hardware.is_recorded};
 }
 
 void require_here(const std::filesystem::path& file, const char* what, const IdSet& wanted,
@@ -80,13 +83,39 @@ Machine discover_live(const Discovery& discovery, const Words& interfaces) {
   return machine;
 }
 
-Machine trust_file(const Discovery& discovery) {
+/// A file has the numbering of whoever saved it, and a container or device cgroup has its own.
+void number_as_driver_does(std::vector<Gpu>& gpus, const GpuDriver& driver,
+                           const DriverQuery& query) {
+  std::vector<Gpu> real = gpus;
+  driver.identify(real, query);
+  const auto is_real = [&](const Gpu& gpu) {
+    return std::ranges::count(real, gpu.pci, &Gpu::pci) == 1 &&
+           std::ranges::count(gpus, gpu.pci, &Gpu::pci) == 1;
+  };
+  // With other GPUs than the driver's, the file is an invented machine, or counts other parts.
+  if (real.size() != gpus.size() || !std::ranges::all_of(gpus, is_real)) return;
+  for (Gpu& gpu : gpus) {
+    const Gpu& known = *std::ranges::find(real, gpu.pci, &Gpu::pci);
+    gpu.mask_index = known.mask_index;
+    gpu.minor = known.minor;
+    gpu.index_is_certain = known.index_is_certain;
+    if (!known.uuid.empty()) gpu.uuid = known.uuid;
+  }
+}
+
+Machine trust_file(const Discovery& discovery, const Words& interfaces) {
   Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
   Topology& topology = machine.topology;
+  if (machine.is_recorded) return machine;
   for (const GpuDriver* driver : gpu_drivers) {
-    if (driver->vendor != topology.vendor || driver->add_partitions == nullptr) continue;
-    driver->add_partitions(topology.gpus, discovery.environment);
+    if (driver->vendor != topology.vendor) continue;
+    number_as_driver_does(
+        topology.gpus, *driver,
+        {.all_cpus = topology.cpus, .environment = discovery.environment, .files_only = true});
+    if (driver->add_partitions != nullptr)
+      driver->add_partitions(topology.gpus, discovery.environment);
   }
+  read_rdma_state(topology.nics, interfaces);
   return machine;
 }
 
@@ -98,8 +127,8 @@ Topology load_topology(const std::filesystem::path& file) {
 
 Machine discover(const Discovery& discovery) {
   const Words interfaces = usable_interfaces();
-  Machine machine =
-      discovery.file.empty() ? discover_live(discovery, interfaces) : trust_file(discovery);
+  Machine machine = discovery.file.empty() ? discover_live(discovery, interfaces)
+                                           : trust_file(discovery, interfaces);
   Topology& topology = machine.topology;
   if (!discovery.file.empty()) {
     const CpuSet online = kernel::online_cpus();
@@ -110,8 +139,11 @@ Machine discover(const Discovery& discovery) {
   }
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
-  topology.allocated_gpus = allocated_gpus(topology, discovery.environment);
-  add_ip_interfaces(topology, interfaces);
+  if (auto ours = allocated_gpus(topology, discovery.environment)) topology.allocated_gpus = ours;
+  if (!machine.is_recorded) {
+    topology.cpu_quota = kernel::cpu_quota();
+    add_ip_interfaces(topology, interfaces, discovery.environment);
+  }
   return machine;
 }
 

@@ -18,6 +18,17 @@ PciAddress address_of(std::uint64_t domain, std::uint64_t location, const std::v
   return pci;
 }
 
+/// The card's own files give the whole card's memory, also for a partition.
+std::uint64_t memory_of_node(const std::string& node) {
+  std::uint64_t bytes = 0;
+  for (const auto& bank : list_directory(node + "/mem_banks")) {
+    const std::string text = kernel_text(fmt::format("{}/mem_banks/{}/properties", node, bank));
+    bytes += parse_integer<std::uint64_t>(find_field(text, "size_in_bytes", ' ').value_or(""))
+                 .value_or(0);
+  }
+  return bytes;
+}
+
 // ROCm counts GPUs in the order of KFD's nodes, which is not PCI order, and passes over those whose
 // properties or render device it may not open.
 void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
@@ -26,6 +37,7 @@ void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   if (node_count == 0) return;
 
   std::vector<Gpu> known;
+  Words node_directories;
   int index = 0;
   for (std::size_t node = 0; node < node_count; ++node) {
     const auto text = read_kernel_file(fmt::format("{}/{}/properties", directory, node));
@@ -40,9 +52,25 @@ void identify_amd_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
     if (const auto id = property("unique_id"); id != 0) gpu.uuid = fmt::format("GPU-{:016x}", id);
     const auto product = query.root + sysfs_path(gpu.pci) + "/product_name";
     gpu.model = trim(kernel_text(product));
+    node_directories.push_back(fmt::format("{}/{}", directory, node));
     if (may_open(query.root + "/dev/kfd") &&
         may_open(fmt::format("{}/dev/dri/renderD{}", query.root, property("drm_render_minor")))) {
       gpu.mask_index = index++;
+    }
+  }
+  // The driver hides board_info on an APU, but old kernels have it for no GPU.
+  const auto is_a_board = [&](const Gpu& gpu) {
+    return path_exists(query.root + sysfs_path(gpu.pci) + "/board_info");
+  };
+  const bool tells_boards = std::ranges::any_of(known, is_a_board);
+  for (Gpu& gpu : known) {
+    const bool displays =
+        kernel_text(query.root + sysfs_path(gpu.pci) + "/class").starts_with("0x03");
+    gpu.integrated = tells_boards && displays && !is_a_board(gpu) && gpu.uuid.empty();
+    const auto mode = kernel_text(query.root + sysfs_path(gpu.pci) + "/current_compute_partition");
+    if (std::ranges::count(known, gpu.pci, &Gpu::pci) > 1 ||
+        (trim(mode).ends_with("PX") && !mode.starts_with("SPX"))) {
+      gpu.partition_memory = memory_of_node(node_directories[&gpu - known.data()]);
     }
   }
   merge_driver_view(gpus, std::move(known), query.all_cpus);

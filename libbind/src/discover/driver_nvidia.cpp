@@ -64,6 +64,18 @@ void number_by_nvml(std::vector<Gpu>& known, std::vector<Gpu> usable) {
   }
 }
 
+/// An MPS daemon numbers the GPUs within its own mask, and CUDA counts no whole GPU that has MIG
+/// instances.
+bool cuda_may_renumber(const std::vector<Gpu>& known, const std::string& root) {
+  const auto has_instances = [&](const Gpu& gpu) {
+    const auto mig =
+        fmt::format("{}/proc/driver/nvidia/capabilities/gpu{}/mig", root, gpu.minor.value_or(0));
+    return gpu.mask_index && (!gpu.partitions.empty() || !list_directory(mig).empty());
+  };
+  return !known.empty() && (path_exists(root + "/tmp/nvidia-mps/control") ||
+                            std::ranges::any_of(known, has_instances));
+}
+
 void identify_nvidia_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   std::vector<Gpu> known = read_driver_files(query.root);
   number_by_device_files(known, query.root);
@@ -72,8 +84,11 @@ void identify_nvidia_gpus(std::vector<Gpu>& gpus, const DriverQuery& query) {
   const bool any_sign = query.needs_uuids || !gpus.empty() || !known.empty() ||
                         path_exists(query.root + "/dev/nvidiactl") ||
                         path_exists(query.root + "/dev/dxg");
-  const auto session = any_sign && !files_suffice(known, query) ? nvml::Session::open() : nullptr;
+  const bool asks_nvml = any_sign && !query.files_only && !files_suffice(known, query);
+  const auto session = asks_nvml ? nvml::Session::open() : nullptr;
   if (session) number_by_nvml(known, session->gpus());
+  const bool renumbers = cuda_may_renumber(known, query.root);
+  for (Gpu& gpu : known) gpu.index_is_certain = !renumbers && (session || gpu.minor);
   if (session || !known.empty()) merge_driver_view(gpus, std::move(known), query.all_cpus);
 }
 

@@ -24,6 +24,7 @@ void merge_driver_view(std::vector<Gpu>& gpus, std::vector<Gpu> known, const Cpu
   for (Gpu& gpu : known) {
     const auto place = std::ranges::find(gpus, gpu.pci, &Gpu::pci);
     gpu.locality = place != gpus.end() ? place->locality : Locality{all_cpus, {}};
+    gpu.integrated |= place != gpus.end() && place->integrated;
   }
   for (Gpu& gpu : gpus) {
     if (std::ranges::find(known, gpu.pci, &Gpu::pci) != known.end()) continue;

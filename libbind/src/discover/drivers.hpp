@@ -16,6 +16,8 @@ struct DriverQuery {
   bool needs_uuids = false;
   /// Put before each path, so that tests can supply the drivers' files.
   std::string root;
+  /// Read only the drivers' files, and open no library.
+  bool files_only = false;
 };
 
 /// Adds what a driver's sensors say to the status of the GPU with `status.pci`.

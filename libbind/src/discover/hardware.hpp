@@ -11,6 +11,7 @@ struct Hardware {
   Topology topology;
   std::map<Vendor, std::vector<Gpu>> gpus;
   TreeSource tree;
+  bool is_recorded = false;
 };
 
 /// This machine.
@@ -26,7 +27,8 @@ std::string hwloc_version();
 /// only a program may call this, and only if it has no threads by then.
 void skip_hwloc_plugins();
 
-/// The machine in an XML file. Throws InputError, naming the file, if it is unusable.
+/// The machine in an XML file or a recording. Throws InputError, naming the file, if it is
+/// unusable.
 Hardware read_hardware(const std::filesystem::path& file);
 
 /// This machine's hardware as bytes, for the cache.

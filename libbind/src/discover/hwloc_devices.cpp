@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <span>
 #include <tuple>
 
 #include "base/lists.hpp"
@@ -29,6 +30,11 @@ Locality locality_of(hwloc_obj_t device, const CpuSet& all_cpus) {
       locality.bridges.insert(locality.bridges.begin(), static_cast<int>(above->logical_index));
     }
     locality.cpus = to_id_set(above->cpuset) & all_cpus;
+    locality.far |= above->cpuset != nullptr && locality.cpus.empty();
+    const bool lacks_nodes = above->parent == nullptr && hwloc_bitmap_weight(above->nodeset) == 1 &&
+                             hwloc_bitmap_weight(above->complete_nodeset) > 1 &&
+                             hwloc_bitmap_isequal(above->cpuset, above->complete_cpuset) == 0;
+    locality.unknown = lacks_nodes && !locality.far;
   }
   return locality;
 }
@@ -84,6 +90,8 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
     gpu.pci = address_of(device);
     gpu.model = info(device, "PCIDevice");
     gpu.locality = locality_of(device, cpus);
+    gpu.integrated = gpu.pci == vendor.integrated_at ||
+                     contains(vendor.integrated_ids, device->attr->pcidev.device_id);
     const auto count = named.size();
     for (auto* child : named_children(device)) {
       const auto id = vendor_id(child, vendor);
@@ -126,6 +134,31 @@ bool is_slingshot(hwloc_obj_t device, hwloc_obj_t interface) {
          (interface->subtype != nullptr && std::string_view(interface->subtype) == "Slingshot");
 }
 
+/// Only an InfiniBand port has a LID.
+Fabric fabric_of(hwloc_obj_t device, hwloc_obj_t verbs, const std::vector<int>& ports) {
+  constexpr int amazon = 0x1d0f;
+  constexpr int infiniband_class = 0x0207;
+  const auto has_lid = [&](int port) {
+    const std::string lid = info(verbs, fmt::format("Port{}LID", port));
+    return parse_integer(std::string_view(lid).substr(lid.starts_with("0x") ? 2 : 0), 16) > 0;
+  };
+  if (device->attr->pcidev.vendor_id == amazon) return Fabric::efa;
+  const bool is_infiniband =
+      device->attr->pcidev.class_id == infiniband_class || std::ranges::any_of(ports, has_lid);
+  return is_infiniband ? Fabric::infiniband : Fabric::ethernet;
+}
+
+/// A RoCE port has a GID for each IP address, besides its link-local ones.
+std::optional<bool> has_routable_gid(hwloc_obj_t verbs) {
+  std::optional<bool> found;
+  for (const auto& [name, value] : std::span(verbs->infos, verbs->infos_count)) {
+    const std::string_view key = name;
+    if (!key.starts_with("Port") || key.find("GID") == key.npos) continue;
+    found = found.value_or(false) || !std::string_view(value).starts_with("fe80");
+  }
+  return found;
+}
+
 void add_nics(hwloc_obj_t device, Topology& topology) {
   const auto children = named_children(device);
   const auto cxi = std::ranges::find_if(
@@ -144,6 +177,10 @@ void add_nics(hwloc_obj_t device, Topology& topology) {
     nic.locality = locality_of(device, topology.cpus);
     if (type == HWLOC_OBJ_OSDEV_NETWORK) {
       nic.kind = is_slingshot(device, child) ? NicKind::slingshot : NicKind::ethernet;
+      if (nic.kind == NicKind::slingshot) nic.fabric = Fabric::slingshot;
+    } else {
+      nic.fabric = fabric_of(device, child, nic.active_ports);
+      if (nic.fabric == Fabric::ethernet) nic.has_address = has_routable_gid(child);
     }
     if (cxi != children.end()) nic.cxi_name = (*cxi)->name;
   }

@@ -4,6 +4,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "discover/hwloc_tree.hpp"
+#include "discover/recording.hpp"
 #include "discover/xml_text.hpp"
 #include "os/files.hpp"
 
@@ -96,6 +97,7 @@ void skip_hwloc_plugins() { plugins_unwanted = true; }
 Hardware read_hardware(const std::filesystem::path& file) {
   const std::string text = read_user_file(file, "topology file", largest_file);
   try {
+    if (trim(text).starts_with('{')) return read_recording(text);
     const std::string xml = normalise_topology_xml(text, newest_hwloc_format);
     const HwlocTree tree = new_tree();
     if (!load_xml(tree, xml)) reject("hwloc rejects it (HWLOC_XML_VERBOSE=1 shows why)");

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <span>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "discover/hwloc_tree.hpp"
 
 namespace rankbind {
@@ -16,6 +18,49 @@ std::vector<CpuSet> cpus_of_each(hwloc_topology_t tree, hwloc_obj_type_t type, c
 
 std::string_view subtype_of(hwloc_obj_t object) {
   return object->subtype != nullptr ? object->subtype : "";
+}
+
+struct CoreKind {
+  CpuSet cpus;
+  /// The maker's name for the design, and a measure of its speed. Either may be missing.
+  std::string design;
+  int speed = 0;
+
+  /// hwloc also tells apart equal cores whose top clocks differ a little, as Grace's do.
+  [[nodiscard]] bool is_like(const CoreKind& other) const {
+    if (!design.empty() || !other.design.empty()) return design == other.design;
+    return speed > 0 && std::abs(speed - other.speed) < speed / 8;
+  }
+};
+
+std::vector<CpuSet> read_core_kinds([[maybe_unused]] hwloc_topology_t tree, const CpuSet& all) {
+  std::vector<CoreKind> kinds;
+#if HWLOC_API_VERSION >= 0x00020400
+  for (int index = hwloc_cpukinds_get_nr(tree, 0) - 1; index >= 0; --index) {
+    const auto cpus = to_hwloc_bitmap({});
+    unsigned count = 0;
+    hwloc_info_s* infos = nullptr;
+    if (hwloc_cpukinds_get_info(tree, index, cpus.get(), nullptr, &count, &infos, 0) != 0) continue;
+    CoreKind kind{to_id_set(cpus.get()) & all};
+    for (const auto& [text, value] : std::span(infos, count)) {
+      const std::string_view name = text;
+      if (name == "CoreType" || name == "CPUPart") kind.design = value;
+      if (name == "LinuxCapacity" || (name == "FrequencyMaxMHz" && kind.speed == 0)) {
+        kind.speed = parse_integer<std::uint16_t>(value).value_or(0);
+      }
+    }
+    const auto like = std::ranges::find_if(kinds, [&](auto& one) { return one.is_like(kind); });
+    if (like != kinds.end()) {
+      like->cpus |= kind.cpus;
+    } else if (!kind.cpus.empty()) {
+      kinds.push_back(std::move(kind));
+    }
+  }
+#endif
+  std::vector<CpuSet> sets;
+  if (kinds.size() < 2) return sets;
+  for (CoreKind& kind : kinds) sets.push_back(kind.cpus & all);
+  return sets;
 }
 
 /// hwloc gives HBM, CXL and GPU memory the CPUs that are near them. Of the nodes that claim a CPU,
@@ -66,6 +111,7 @@ void read_processors(hwloc_topology_t tree, Topology& topology) {
   topology.allowed_cpus = topology.cpus & to_id_set(hwloc_topology_get_allowed_cpuset(tree));
   topology.sockets = cpus_of_each(tree, HWLOC_OBJ_PACKAGE, topology.cpus);
   topology.l3_caches = cpus_of_each(tree, HWLOC_OBJ_L3CACHE, topology.cpus);
+  topology.core_kinds = read_core_kinds(tree, topology.cpus);
   if (topology.sockets.empty()) topology.sockets = {topology.cpus};
 }
 

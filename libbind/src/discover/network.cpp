@@ -7,8 +7,11 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/environment.hpp"
 #include "base/lists.hpp"
+#include "discover/drivers.hpp"
 #include "os/files.hpp"
+#include "os/processes.hpp"
 
 namespace rankbind {
 namespace {
@@ -22,17 +25,70 @@ std::string default_route_interface() {
   return "";
 }
 
-void read_rdma_state(Nic& nic, const Words& usable) {
-  const std::string ports = fmt::format("/sys/class/infiniband/{}/ports", nic.name);
-  const auto numbers = list_directory(ports);
-  if (!numbers.empty()) nic.active_ports.clear();
-  for (const auto& number : numbers) {
-    const auto state = read_kernel_file(fmt::format("{}/{}/state", ports, number));
-    const auto port = parse_integer(number);
-    if (port && (!state || state->starts_with("4:"))) nic.active_ports.push_back(*port);
+/// The address may be on a bond, VLAN or macvlan above the port. Each gives the port a GID.
+bool port_has_address(const std::string& port) {
+  constexpr int most_gids = 64;  // Of 256 or more, filled from the start.
+  for (int index = 0; index < most_gids; ++index) {
+    const auto gid = read_kernel_file(fmt::format("{}/gids/{}", port, index));
+    if (!gid && errno == ENOENT) break;
+    if (gid && !gid->starts_with("fe80") && gid->find_first_not_of("0:\n") != gid->npos)
+      return true;
   }
-  nic.interfaces = list_directory(fmt::format("/sys/class/infiniband/{}/device/net", nic.name));
+  return false;
+}
+
+void read_ports(Nic& nic, const std::string& directory, const Words& usable) {
+  nic.interfaces = list_directory(directory + "/device/net");
+  const bool lists_interfaces = !nic.interfaces.empty();
   std::erase_if(nic.interfaces, [&](const auto& name) { return !contains(usable, name); });
+
+  const auto numbers = list_numbers(directory + "/ports");
+  if (!numbers.empty()) nic.active_ports.clear();
+  Words active;
+  Words layers;
+  for (const int number : numbers) {
+    const std::string port = fmt::format("{}/ports/{}", directory, number);
+    if (const auto state = read_kernel_file(port + "/state"); state && !state->starts_with("4:")) {
+      continue;
+    }
+    nic.active_ports.push_back(number);
+    active.push_back(port);
+    layers.emplace_back(trim(kernel_text(port + "/link_layer")));
+  }
+  if (contains(layers, "Ethernet")) nic.fabric = Fabric::ethernet;
+  if (contains(layers, "InfiniBand")) nic.fabric = Fabric::infiniband;
+
+  nic.has_address.reset();
+  if (nic.fabric != Fabric::ethernet || active.empty()) return;
+  if (!nic.interfaces.empty() || std::ranges::any_of(active, port_has_address)) {
+    nic.has_address = true;
+  } else if (lists_interfaces || path_exists(active[0] + "/gids")) {
+    nic.has_address = false;
+  }
+}
+
+/// Each RDMA device's file in /dev/infiniband. Nothing if sysfs does not say.
+std::optional<std::map<std::string, std::string>> read_verbs_files() {
+  const std::string directory = "/sys/class/infiniband_verbs";
+  std::map<std::string, std::string> files;
+  for (const auto& name : list_directory(directory)) {
+    const auto device = read_kernel_file(fmt::format("{}/{}/ibdev", directory, name));
+    if (device) files.emplace(trim(*device), "/dev/infiniband/" + name);
+  }
+  return !files.empty() || path_exists(directory) ? std::optional(files) : std::nullopt;
+}
+
+/// The release of the UCX on PATH, if it is from before EFA came in 1.19. Otherwise empty.
+std::string ucx_without_efa() {
+  const std::string text = command_output({"ucx_info", "-v"});
+  const auto start = lower_case(text).find("version");
+  const auto digits = text.find_first_of("0123456789", start);
+  if (digits == text.npos) return "";
+  const std::string release = text.substr(digits, text.find_first_of(" \n", digits) - digits);
+  const auto parts = split(release, '.');
+  const bool is_old =
+      parts.size() > 1 && parts[0] == "1" && parse_integer(parts[1]).value_or(19) < 19;
+  return is_old ? release : "";
 }
 
 void read_slingshot_state(Nic& nic) {
@@ -66,10 +122,18 @@ Words usable_interfaces() {
   return names;
 }
 
-void add_ip_interfaces(Topology& topology, const Words& usable) {
+void add_ip_interfaces(Topology& topology, const Words& usable, const Environment& environment) {
   if (usable.empty()) return;
-  const auto preferred = default_route_interface();
-  topology.ip_interface = contains(usable, preferred) ? preferred : usable.front();
+  Words choices = usable;
+  std::ranges::stable_partition(
+      choices, [route = default_route_interface()](const auto& name) { return name == route; });
+  // From 1.16, UCX passes over bridges unless it is told not to.
+  const bool takes_bridges =
+      lower_case(value_of(environment, "UCX_TCP_BRIDGE_ENABLE")).starts_with('y');
+  const auto chosen = std::ranges::find_if(choices, [&](const auto& name) {
+    return takes_bridges || !path_exists(fmt::format("/sys/class/net/{}/bridge", name));
+  });
+  topology.ip_interface = chosen != choices.end() ? *chosen : "lo";
   for (const auto& name : usable) {
     if (std::ranges::find(topology.nics, name, &Nic::name) != topology.nics.end()) continue;
     Nic& nic = topology.nics.emplace_back();
@@ -80,10 +144,43 @@ void add_ip_interfaces(Topology& topology, const Words& usable) {
   }
 }
 
+void read_rdma_state(std::vector<Nic>& nics, const Words& usable) {
+  if (std::ranges::count(nics, NicKind::rdma, &Nic::kind) == 0) return;
+  const auto verbs_files = read_verbs_files();
+  std::optional<std::string> old_ucx;
+  for (Nic& nic : nics) {
+    const std::string directory = "/sys/class/infiniband/" + nic.name;
+    if (nic.kind != NicKind::rdma || !path_exists(directory)) continue;
+    read_ports(nic, directory, usable);
+    const std::string type = kernel_text(directory + "/node_type");
+    if (type.find("unspecified") != type.npos) nic.fabric = Fabric::efa;
+    if (nic.fabric == Fabric::efa && !old_ucx) old_ucx = ucx_without_efa();
+
+    nic.obstacle.clear();
+    nic.libfabric_only = false;
+    if (verbs_files && !verbs_files->contains(nic.name)) {
+      nic.obstacle = "it has no uverbs device";
+    } else if (verbs_files && !may_open(verbs_files->at(nic.name))) {
+      nic.obstacle = "its file in /dev/infiniband is missing or forbidden";
+    } else if (nic.name.starts_with("smi")) {
+      // Only netlink gives a device's type, but this is the name that they are made with.
+      nic.obstacle = "it is a subnet management device";
+    } else if (type.find("RNIC") != type.npos) {
+      nic.obstacle = "UCX does not use iWARP";
+      nic.libfabric_only = true;
+    } else if (nic.fabric == Fabric::efa && !old_ucx->empty()) {
+      nic.obstacle =
+          fmt::format("UCX {} does not use EFA, which came in 1.19", printable(*old_ucx));
+      nic.libfabric_only = true;
+    }
+  }
+}
+
 void read_nic_state(std::vector<Nic>& nics, const Words& usable) {
+  read_rdma_state(nics, usable);
   for (Nic& nic : nics) {
     switch (nic.kind) {
-      case NicKind::rdma: read_rdma_state(nic, usable); break;
+      case NicKind::rdma: break;
       case NicKind::slingshot: read_slingshot_state(nic); break;
       case NicKind::ethernet:
         nic.active_ports = contains(usable, nic.name) ? std::vector{1} : std::vector<int>{};

@@ -1,32 +1,8 @@
 #include "discover/hardware.hpp"
 
-#include <nlohmann/json.hpp>
-
-template <typename Value>
-struct nlohmann::adl_serializer<std::optional<Value>> {
-  static void to_json(json& saved, const std::optional<Value>& value) {
-    if (value) saved = *value;
-  }
-  static void from_json(const json& saved, std::optional<Value>& value) {
-    if (!saved.is_null()) value = saved.get<Value>();
-  }
-};
+#include "discover/topology_json.hpp"
 
 namespace rankbind {
-
-void to_json(nlohmann::json& saved, const IdSet& set) { saved = set.str(); }
-void from_json(const nlohmann::json& saved, IdSet& set) {
-  set = IdSet::parse(saved.get<std::string>());
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PciAddress, domain, bus, device, function)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Locality, cpus, bridges)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, id, mask_index, pci, uuid, model, minor, tiles, locality,
-                                   links, partitions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, kind, pci, bandwidth, active_ports, interfaces,
-                                   cxi_name, locality)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumaNode, id, cpus, bytes, distances)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, cpus, sockets, l3_caches, cores, numa_nodes, nics)
 
 // The values come first, as CBOR, which takes names that are not UTF-8. The tree's XML follows a
 // NUL. It is many times their size, and is parsed only for a caller that wants the tree.

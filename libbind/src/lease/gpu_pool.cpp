@@ -26,7 +26,8 @@ std::string lease_name(const Topology& topology, const Device& device) {
 GpuPool::GpuPool(Topology topology, const Environment& environment, const Words& names,
                  const std::string& root)
     : topology_(std::move(topology)),
-      devices_(choose_gpus(topology_, job_gpus(topology_, environment), names)),
+      devices_(choose_gpus(topology_, job_gpus(topology_, environment, !names.empty()), names)),
+      mask_style_(mask_style(topology_, environment)),
       sensors_(open_sensors(topology_, root)),
       lease_directory_(value_of(environment, "RANKBIND_LEASE_DIR")) {
   if (lease_directory_.empty()) lease_directory_ = "/tmp/rankbind-leases";
@@ -36,6 +37,12 @@ GpuStatus GpuPool::sense(int device) const {
   const Gpu& gpu = *devices_[device].gpu;
   GpuStatus status{gpu.id, gpu.uuid, gpu.model, gpu.pci};
   if (sensors_) sensors_(status);
+  // The sensors speak of the whole card.
+  if (!devices_[device].part.empty() || gpu.partition_memory ||
+      std::ranges::count(topology_.gpus, gpu.pci, &Gpu::pci) > 1) {
+    status.total_memory = gpu.partition_memory > 0U ? gpu.partition_memory : std::nullopt;
+    status.free_memory.reset();
+  }
   if (status.ecc_errors > 0U) status.faults.emplace_back("uncorrected ECC errors");
   status.slots = slots_of_model(status.model, status.total_memory);
   return status;
@@ -90,7 +97,7 @@ MaskSetting GpuPool::mask_for(const std::vector<int>& chosen) const {
   std::vector<Device> gpus;
   gpus.reserve(chosen.size());
   for (const int device : chosen) gpus.push_back(devices_[device]);
-  return mask_showing(topology_, std::move(gpus));
+  return mask_showing(topology_, std::move(gpus), mask_style_);
 }
 
 Request GpuPool::narrow(Request request, const std::vector<int>& chosen) const {

@@ -43,6 +43,7 @@ class GpuPool {
  private:
   Topology topology_;
   std::vector<Device> devices_;
+  MaskStyle mask_style_;
   SensorReader sensors_;
   std::string lease_directory_;
 };

@@ -52,6 +52,8 @@ struct Inspection {
   std::vector<std::string> interfaces;
   /// Why it could not be inspected, if it could not.
   std::string obstacle;
+  /// The other processes that were counted as part of it.
+  std::vector<pid_t> relatives;
 };
 
 /// What the CUDA driver says of one ordinal.
@@ -78,6 +80,10 @@ struct Observation {
   std::optional<Inspection> inspected;
   /// The node, as this process may use it.
   Topology topology;
+  /// False for a kernel that was built without NUMA, where there is no memory to bind.
+  bool has_numa = true;
+  /// False in a sandbox that stores a thread's CPUs, and does not keep it to them.
+  bool applies_affinity = true;
 };
 
 }  // namespace rankbind

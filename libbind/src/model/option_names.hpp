@@ -7,7 +7,8 @@
 namespace rankbind {
 
 inline Words choices(Mapping /*tag*/) { return {"cyclic", "block"}; }
-inline Words choices(Visibility /*tag*/) { return {"own", "rotate", "all"}; }
+inline Words choices(Visibility /*tag*/) { return {"own", "rotate", "all", "keep"}; }
+inline Words choices(MaskForm /*tag*/) { return {"index", "uuid"}; }
 inline Words choices(CoreMode /*tag*/) { return {"split", "per-gpu", "shared", "socket"}; }
 inline Words choices(MemoryPolicy /*tag*/) { return {"preferred", "strict", "interleave"}; }
 

@@ -114,6 +114,15 @@ Gpus usable_gpus(const Topology& topology) {
   return gpus;
 }
 
+bool is_unplaced(const Topology& topology, const Locality& locality) {
+  return locality.unknown || (!locality.far && locality.cpus.includes(topology.cpus) &&
+                              home_nodes(topology, topology.cpus).size() > 1);
+}
+
+std::string name_of(Fabric fabric) {
+  return std::array{"RoCE", "InfiniBand", "EFA", "Slingshot"}.at(static_cast<std::size_t>(fabric));
+}
+
 bool lists_tiles(const Gpus& gpus) {
   std::set<PciAddress> addresses;
   for (const Gpu* gpu : gpus) addresses.insert(gpu->pci);

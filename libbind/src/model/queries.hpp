@@ -37,6 +37,12 @@ std::string sysfs_path(const PciAddress& pci);
 /// The GPUs that no container or cgroup withholds, in the order in which a mask counts them.
 Gpus usable_gpus(const Topology& topology);
 
+/// Whether the firmware does not say where a device is, on a machine where that matters.
+bool is_unplaced(const Topology& topology, const Locality& locality);
+
+/// "InfiniBand", "RoCE", "EFA" or "Slingshot".
+std::string name_of(Fabric fabric);
+
 /// Whether the GPUs are tiles or partitions, so that some share a PCI address.
 bool lists_tiles(const Gpus& gpus);
 

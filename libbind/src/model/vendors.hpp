@@ -25,6 +25,8 @@ struct MaskTraits {
   bool ordered = true;
   /// Whether an empty mask hides every GPU. Otherwise it counts as none.
   bool empty_hides_all = true;
+  /// If this is set, a daemon between program and driver may number the GPUs anew.
+  std::string daemon;
 
   /// `variable`, and then the inner masks.
   [[nodiscard]] Words all_masks() const;
@@ -52,6 +54,9 @@ struct VendorTraits {
   bool accelerators_are_gpus = true;
   /// The PCI device ids of its display chips for BMCs.
   std::vector<int> bmc_displays;
+  /// The display GPUs inside its CPUs: their PCI device ids, or the address that they all have.
+  std::vector<int> integrated_ids;
+  std::optional<PciAddress> integrated_at;
   /// Whether its tool, in a container or device cgroup, counts the usable GPUs from 0.
   bool tool_renumbers = false;
   bool runs_cuda = false;

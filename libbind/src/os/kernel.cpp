@@ -2,6 +2,7 @@
 
 #include <numaif.h>
 #include <sched.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <climits>
@@ -9,6 +10,7 @@
 #include <future>
 
 #include "base/errors.hpp"
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
 
@@ -90,7 +92,57 @@ NumaPolicy::Mode mode_of(int number, const NodeSet& nodes) {
   }
 }
 
+/// Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each.
+std::optional<double> quota_in(const std::string& directory, bool is_version_2) {
+  std::string text = kernel_text(directory + (is_version_2 ? "/cpu.max" : "/cpu.cfs_quota_us"));
+  const auto quota = parse_integer<long long>(text.substr(0, text.find(' '))).value_or(0);
+  if (quota <= 0) return std::nullopt;
+  text = is_version_2 ? text.substr(text.find(' ') + 1)
+                      : kernel_text(directory + "/cpu.cfs_period_us");
+  const auto period = parse_integer<long long>(text).value_or(0);
+  if (period <= 0) return std::nullopt;
+  return static_cast<double>(quota) / static_cast<double>(period);
+}
+
 }  // namespace
+
+// An ancestor's quota limits us too. A container may be shown its own group as the root, whatever
+// the path says, so the walk goes on past groups that are not there.
+std::optional<double> cpu_quota() {
+  std::optional<double> least;
+  const std::string groups = kernel_text("/proc/self/cgroup");
+  for (const auto line : split(groups, '\n')) {
+    const auto fields = split(line, ':');
+    if (fields.size() < 3) continue;
+    const bool is_version_2 = fields[1].empty();
+    if (!is_version_2 && !contains(split(fields[1], ','), "cpu")) continue;
+    for (auto path = line.substr(line.find(':', line.find(':') + 1) + 1);;) {
+      if (path.ends_with('/')) path.remove_suffix(1);
+      const auto quota = quota_in(
+          fmt::format("/sys/fs/cgroup{}{}", is_version_2 ? "" : "/cpu", path), is_version_2);
+      if (quota && (!least || quota < least)) least = quota;
+      if (!path.starts_with('/')) break;
+      path = path.substr(0, path.rfind('/'));
+    }
+  }
+  return least;
+}
+
+bool has_numa() {
+  int mode = 0;
+  return get_mempolicy(&mode, nullptr, 0, nullptr, 0) == 0 || errno != ENOSYS ||
+         online_nodes().size() > 1;
+}
+
+bool applies_affinity() {
+  static const bool is_gvisor = [] {
+    utsname system{};
+    uname(&system);
+    return std::string_view(system.version) == "#1 SMP Sun Jan 10 15:06:54 PST 2016" ||
+           std::string_view(system.release).ends_with("gvisor");
+  }();
+  return !is_gvisor;
+}
 
 CpuSet online_cpus() {
   const auto list = read_kernel_file("/sys/devices/system/cpu/online");
@@ -170,6 +222,13 @@ SavedPolicy::SavedPolicy() {
 // It fails only if the cpuset no longer holds those nodes, and then there is nothing to go back to.
 SavedPolicy::~SavedPolicy() {
   if (mode_) set_mempolicy(*mode_, Mask(max_nodes, nodes_).words(), max_nodes + 1);
+}
+
+void move_pages(pid_t pid, const NodeSet& from, const NodeSet& to) {
+  if (migrate_pages(pid, max_nodes + 1, Mask(max_nodes, from).words(),
+                    Mask(max_nodes, to).words()) < 0) {
+    throw_errno("cannot move its pages");
+  }
 }
 
 bool supports(const NumaPolicy& policy) {

@@ -14,6 +14,15 @@ NodeSet online_nodes();
 CpuSet allowed_cpus();
 NodeSet allowed_nodes();
 
+/// How many CPUs' worth of time this process's cgroups allow, if any sets a quota.
+std::optional<double> cpu_quota();
+
+/// False if the kernel was built without NUMA, as WSL2's is.
+bool has_numa();
+
+/// False under gVisor, which reports back whatever CPUs a thread asked for and runs it anywhere.
+bool applies_affinity();
+
 /// The CPUs of a thread: by default the caller. Empty if there is no such thread.
 CpuSet affinity(pid_t thread = 0);
 
@@ -56,6 +65,9 @@ class SavedPolicy {
   std::optional<int> mode_;
   NodeSet nodes_;
 };
+
+/// Moves a process's pages between nodes, as far as there is room. Throws SystemError.
+void move_pages(pid_t pid, const NodeSet& from, const NodeSet& to);
 
 /// Whether `set_memory_policy` would take effect. Changes nothing.
 bool supports(const NumaPolicy& policy);

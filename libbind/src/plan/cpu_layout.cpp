@@ -41,6 +41,12 @@ std::vector<int> apportion(const std::vector<Units>& runs, int parts) {
   return counts;
 }
 
+std::map<int, int> count_kinds(Units units) {
+  std::map<int, int> counts;
+  for (const CpuUnit& unit : units) ++counts[unit.kind];
+  return counts;
+}
+
 /// Makes shares of `least` or `least + 1` units.
 class ShareCutter {
  public:
@@ -49,8 +55,15 @@ class ShareCutter {
   /// Keeps shares within the domains of each level for as long as they all fit.
   void cut(Units units, int parts, int level = 0) {
     if (parts == 0) return;
-    if (level == levels_) return cut_across(units, parts);
-    const auto runs = split_by_domain(units, level);
+    const auto runs = level < levels_ ? split_by_domain(units, level) : std::vector<Units>();
+    if (std::ranges::adjacent_find(units, std::not_equal_to(), &CpuUnit::kind) != units.end()) {
+      // Shares of like domains are alike only if each domain has as many.
+      const auto like_first = [&](Units run) { return count_kinds(run) == count_kinds(runs[0]); };
+      if (runs.empty() || parts % length(runs) != 0 || !std::ranges::all_of(runs, like_first)) {
+        return cut_each_kind(units, parts);
+      }
+    }
+    if (runs.empty()) return cut_across(units, parts);
     int room = 0;
     for (const Units run : runs) room += length(run) / least_;
     if (room < parts) return cut_across(units, parts);
@@ -81,6 +94,24 @@ class ShareCutter {
     }
   }
 
+  /// Deals out the fastest kind first, and each next kind from the share at which that one ended.
+  void cut_each_kind(Units units, int parts) {
+    const auto first = shares_.size();
+    shares_.resize(first + parts);
+    int dealt = 0;
+    for (const auto& [kind, count] : count_kinds(units)) {
+      std::vector<int> due(parts);
+      for (int left = count; left > 0; --left) ++due[dealt++ % parts];
+      int part = 0;
+      for (const CpuUnit& unit : units) {
+        if (unit.kind != kind) continue;
+        while (due[part] == 0) ++part;
+        --due[part];
+        shares_[first + part] |= unit.cpus;
+      }
+    }
+  }
+
   int least_;
   int levels_;
   std::vector<CpuSet> shares_;
@@ -88,7 +119,7 @@ class ShareCutter {
 
 }  // namespace
 
-CpuLayout::CpuLayout(const Topology& topology) {
+CpuLayout::CpuLayout(const Topology& topology) : cpus_(topology.cpus), kinds_(topology.core_kinds) {
   const auto label = [&](CpuUnit::Level level, const CpuSet& cpus, int place) {
     for (const int cpu : cpus.ids()) {
       if (cpu >= length(domains_)) domains_.resize(cpu + 1);
@@ -102,14 +133,15 @@ CpuLayout::CpuLayout(const Topology& topology) {
 }
 
 std::vector<CpuUnit> CpuLayout::units(const CpuSet& cpus, Granularity granularity) const {
-  auto ids = cpus.ids();
+  auto ids = (cpus & cpus_).ids();
   std::ranges::stable_sort(ids, {}, [&](int cpu) { return domains_.at(cpu)[CpuUnit::core]; });
   std::vector<CpuUnit> units;
   for (const int cpu : ids) {
     const auto& domain = domains_.at(cpu);
     if (granularity == Granularity::thread || units.empty() ||
         units.back().domain[CpuUnit::core] != domain[CpuUnit::core]) {
-      units.push_back({{}, domain});
+      const auto kind = std::ranges::find_if(kinds_, [&](auto& one) { return one.contains(cpu); });
+      units.push_back({{}, domain, static_cast<int>(kind - kinds_.begin())});
     }
     units.back().cpus.insert(cpu);
   }
@@ -118,7 +150,7 @@ std::vector<CpuUnit> CpuLayout::units(const CpuSet& cpus, Granularity granularit
 
 IdSet CpuLayout::cores_of(const CpuSet& cpus) const {
   IdSet cores;
-  for (const int cpu : cpus.ids()) cores.insert(domains_.at(cpu)[CpuUnit::core]);
+  for (const int cpu : (cpus & cpus_).ids()) cores.insert(domains_.at(cpu)[CpuUnit::core]);
   return cores;
 }
 

@@ -144,6 +144,10 @@ CpuSet near_cpus(const RankGpus& gpus) {
   return cpus;
 }
 
+std::string unknown_locality_text(const Gpu& gpu) {
+  return fmt::format("the firmware reports no locality for GPU {}", gpu.id);
+}
+
 std::string describe(const RankGpus& gpus) {
   IdSet ids;
   for (const Device& device : gpus) ids.insert(device.gpu->id);

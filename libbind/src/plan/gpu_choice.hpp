@@ -23,6 +23,9 @@ int gpu_group_of_rank(int rank, int ranks, int groups, Mapping mapping);
 /// The CPUs near any of the GPUs.
 CpuSet near_cpus(const RankGpus& gpus);
 
+/// For a GPU that `is_unplaced`.
+std::string unknown_locality_text(const Gpu& gpu);
+
 /// "GPU 3", or "GPUs 0-1".
 std::string describe(const RankGpus& gpus);
 

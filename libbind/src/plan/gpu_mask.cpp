@@ -1,12 +1,19 @@
 #include "plan/gpu_mask.hpp"
 
 #include <algorithm>
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 
 namespace rankbind {
 
-VisibleGpus job_gpus(const Topology& topology, const Environment& environment) {
+VisibleGpus job_gpus(const Topology& topology, const Environment& environment, bool with_display) {
   VisibleGpus visible = visible_gpus(topology, environment);
+  const auto is_display = [](const Device& one) { return one.gpu->integrated; };
+  // A mask that shows nothing else has chosen it.
+  const bool is_chosen = !visible.masks.empty() && std::ranges::all_of(visible.devices, is_display);
+  if (!with_display && !is_chosen && !std::ranges::all_of(topology.gpus, &Gpu::integrated)) {
+    std::erase_if(visible.devices, is_display);
+  }
   const auto& ours = topology.allocated_gpus;
   const auto is_foreign = [&](const Device& one) { return !ours->contains(one.gpu->id); };
   if (!ours || std::erase_if(visible.devices, is_foreign) == 0 || visible.masks.empty()) {
@@ -34,7 +41,36 @@ Gpus gpus_with_uuid(const Gpus& gpus, std::string_view prefix) {
   return matches;
 }
 
-MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) {
+MaskStyle mask_style(const Topology& topology, const Environment& environment) {
+  const MaskTraits& mask = traits(topology.vendor).mask;
+  MaskStyle style;
+  if (environment.contains(mask.daemon) ||
+      !std::ranges::all_of(topology.gpus, &Gpu::index_is_certain)) {
+    style.form = MaskForm::uuid;
+  }
+  for (const auto& name : mask.all_masks()) {
+    const std::string value = lower_case(trim(value_of(environment, name)));
+    if (value.starts_with("gpu-") || value.starts_with("mig-")) style.form = MaskForm::uuid;
+    // Some programs refuse to start under the main one.
+    if (!value.empty() && style.variable.empty() && !environment.contains(mask.variable)) {
+      style.variable = name;
+    }
+  }
+  return style;
+}
+
+bool can_name(const Topology& topology, const std::vector<Device>& devices, MaskForm form) {
+  const bool takes_uuids = !traits(topology.vendor).hwloc.uuid.empty();
+  return std::ranges::all_of(devices, [&](const Device& device) {
+    if (!device.part.empty()) return takes_uuids == (form == MaskForm::uuid);
+    const std::string& uuid = device.gpu->uuid;
+    return form == MaskForm::index || (takes_uuids && !uuid.empty() &&
+                                       std::ranges::count(topology.gpus, uuid, &Gpu::uuid) == 1);
+  });
+}
+
+MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices,
+                         const MaskStyle& style) {
   MaskSetting setting;
   const VendorTraits& vendor = traits(topology.vendor);
   const MaskTraits& mask = vendor.mask;
@@ -43,12 +79,9 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
   }
 
   // CUDA drops an index that follows a UUID, so a mask has only one kind.
-  const auto has_own_uuid = [&](const Device& device) {
-    return !device.part.empty() ||
-           (!device.gpu->uuid.empty() && std::ranges::count(topology.gpus, device.gpu->uuid,  //
-                                                            &Gpu::uuid) == 1);
-  };
-  const bool by_uuid = !vendor.hwloc.uuid.empty() && std::ranges::all_of(devices, has_own_uuid);
+  const bool by_uuid =
+      can_name(topology, devices, MaskForm::uuid) &&
+      (style.form == MaskForm::uuid || !can_name(topology, devices, MaskForm::index));
   Words entries;
   entries.reserve(devices.size());
   for (const auto& [gpu, part] : devices) {
@@ -56,10 +89,12 @@ MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices) 
                       : by_uuid     ? gpu->uuid
                                     : std::to_string(gpu->mask_index.value()));
   }
-  setting.set.emplace(mask.variable, join(entries));
+  const std::string& variable = style.variable.empty() ? mask.variable : style.variable;
+  setting.set.emplace(variable, join(entries));
 
   // The inner masks would choose again among what ours leaves.
   setting.unset = mask.inner;
+  std::erase(setting.unset, variable);
   if (!mask.opencl.empty()) setting.unset.push_back(mask.opencl);
   std::ranges::sort(setting.unset);
 

@@ -31,8 +31,23 @@ struct VisibleGpus {
 /// that the topology cannot confirm or deny.
 VisibleGpus visible_gpus(const Topology& topology, const Environment& environment);
 
-/// Those among them that are the job's. Throws InputError if a mask shows only other jobs' GPUs.
-VisibleGpus job_gpus(const Topology& topology, const Environment& environment);
+/// Those among them that are the job's, less a CPU's display GPU beside a discrete one unless
+/// `with_display`. Throws InputError if a mask shows only other jobs' GPUs.
+VisibleGpus job_gpus(const Topology& topology, const Environment& environment,
+                     bool with_display = false);
+
+struct MaskStyle {
+  /// A UUID is written only where it is known, and a MIG instance has nothing else.
+  MaskForm form = MaskForm::index;
+  /// One of the vendor's inner masks, to set in place of its main one.
+  std::string variable;
+};
+
+/// The style of the user's own mask, or else indices wherever they are certain.
+MaskStyle mask_style(const Topology& topology, const Environment& environment);
+
+/// Whether a mask can name each of the devices in that form.
+bool can_name(const Topology& topology, const std::vector<Device>& devices, MaskForm form);
 
 /// Changes to the environment that show a process exactly some devices.
 struct MaskSetting {
@@ -42,7 +57,8 @@ struct MaskSetting {
   std::vector<Device> ordinals;
 };
 
-MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices);
+MaskSetting mask_showing(const Topology& topology, std::vector<Device> devices,
+                         const MaskStyle& style = {});
 
 MaskSetting mask_hiding_all(const Topology& topology);
 

@@ -72,8 +72,9 @@ class MaskReader {
     std::erase_if(result_.devices, [&](const Device& device) {
       return !device.part.empty() && contains(named, Device{device.gpu, ""});
     });
-    std::ranges::stable_sort(result_.devices, {},
-                             [](const Device& device) { return device.gpu->mask_index; });
+    std::ranges::stable_sort(result_.devices, {}, [&](const Device& device) {
+      return std::ranges::find(candidates_, device.gpu) - candidates_.begin();
+    });
     return finish();
   }
 
@@ -190,8 +191,13 @@ VisibleGpus visible_to_hip(const MaskTraits& masks, const Gpus& gpus,
   return outer;
 }
 
-VisibleGpus visible_to_level_zero(const MaskTraits& masks, const Gpus& gpus,
+VisibleGpus visible_to_level_zero(const MaskTraits& masks, Gpus gpus,
                                   const Environment& environment) {
+  // Only in PCI order does the CPU's own GPU come first.
+  if (lookup(environment, masks.pci_order.first) != masks.pci_order.second &&
+      std::ranges::is_sorted(gpus, {}, &Gpu::pci)) {
+    std::ranges::stable_sort(gpus, {}, &Gpu::integrated);
+  }
   const auto& name = masks.variable;
   const auto mask = value_of(environment, name);
   if (trim(mask).empty()) return unmasked(gpus);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/text.hpp"
 #include "model/queries.hpp"
 
 namespace rankbind {
@@ -12,9 +13,20 @@ struct NicCandidates {
   std::vector<std::string> reasons;
 };
 
-/// The NICs that are up and match `patterns`; with no patterns, the fast RDMA and Slingshot ones.
-/// Throws InputError for a pattern that matches no NIC that is up.
-NicCandidates candidate_nics(const Topology& topology, const std::vector<std::string>& patterns);
+struct NicRequest {
+  /// Names or globs. With none, the fast RDMA and Slingshot NICs of one fabric.
+  Words patterns;
+  /// The program uses libfabric, which takes some devices that UCX does not.
+  bool libfabric = false;
+  /// The fabric to take if it has candidates, whatever its bandwidth.
+  std::optional<Fabric> fabric;
+};
+
+/// The NICs that this process can use. Throws InputError for a pattern that matches none of those.
+NicCandidates candidate_nics(const Topology& topology, const NicRequest& request);
+
+/// Whether it is a RoCE device without an IP address, on a node where another has one.
+bool lacks_address(const Topology& topology, const Nic& nic);
 
 struct NearestNics {
   Nics nics;
@@ -24,7 +36,8 @@ struct NearestNics {
 /// All the candidates that are nearest to a place.
 NearestNics nearest_nics(const Topology& topology, const Nics& candidates, const Locality& place);
 
-/// Gives each user its nearest NICs. Users with the same ones divide them evenly, in order.
+/// Gives each user its nearest NICs. Users with the same ones divide them evenly, in order. None is
+/// shared while an equally near one is idle.
 std::vector<NearestNics> assign_nics(const Topology& topology, const Nics& candidates,
                                      const std::vector<const Locality*>& users);
 

@@ -58,7 +58,8 @@ Planner::Planner(const Topology& topology, Request request)
   } else {
     add_each_program();
   }
-  auto candidates = candidate_nics(topology_, request_.nics);
+  limit_threads();
+  auto candidates = candidate_nics(topology_, {request_.nics, request_.libfabric});
   if (request_.bind_to.network) {
     nics_ = std::move(candidates.nics);
     reasons_.insert(reasons_.end(), candidates.reasons.begin(), candidates.reasons.end());
@@ -87,6 +88,16 @@ void Planner::choose_pool() {
       pool_.insert(core.cpus.first());
     }
   }
+}
+
+void Planner::limit_threads() {
+  const auto quota = topology_.cpu_quota;
+  if (!quota || *quota >= layout_.cores_of(pool_).size()) return;
+  most_threads_ = std::max(static_cast<int>(*quota / ranks_), 1);
+  reasons_.push_back(
+      fmt::format("the cgroup's CPU quota is {:.3g} CPUs' time, so OMP_NUM_THREADS is at most {} "
+                  "unless you set it",
+                  *quota, *most_threads_));
 }
 
 void Planner::add_only_program() {
@@ -135,7 +146,7 @@ void Planner::choose_devices(Program& program) {
   const Request& request = program.request;
   if (request.gpus_per_rank < 0) reject("a rank cannot have {} GPUs", request.gpus_per_rank);
   if (request.gpus_per_rank == 0) return;
-  const VisibleGpus visible = job_gpus(topology_, request.environment);
+  const VisibleGpus visible = job_gpus(topology_, request.environment, !request.gpus.empty());
   for (const auto* remark : {&visible.fault, &visible.doubt}) {
     if (!remark->empty()) append_unique(warnings_, *remark);
   }
@@ -153,6 +164,19 @@ void Planner::choose_devices(Program& program) {
   const auto& devices = program.devices = choose_gpus(topology_, visible, request.gpus);
   if (request.gpus_per_rank > std::max(length(devices), 1)) {
     reject("each rank needs {} GPUs, but the job has {}", request.gpus_per_rank, devices.size());
+  }
+  for (const Gpu& gpu : topology_.gpus) {
+    if (!gpu.integrated || std::ranges::count(devices, &gpu, &Device::gpu) > 0) continue;
+    append_unique(reasons_,
+                  fmt::format("GPU {0} is the CPU's display GPU; -g {0} would use it", gpu.id));
+  }
+  if (request.mask_form && request.visible == Visibility::keep) {
+    reject("--visible keep writes no mask, so it contradicts --mask-form");
+  }
+  if (request.mask_form && !can_name(topology_, devices, *request.mask_form)) {
+    reject("--mask-form: {}", request.mask_form == MaskForm::index
+                                  ? "a MIG instance has no index"
+                                  : "these GPUs have no UUIDs of their own that a mask takes");
   }
   const VendorTraits& vendor = traits(topology_.vendor);
   if (!vendor.mask.ordered && request.visible == Visibility::rotate) {
@@ -182,19 +206,29 @@ std::vector<Share> Planner::assign() const {
   return assign_shares(topology_, layout_, request_, pool_, nics_, std::move(groups));
 }
 
+MaskSetting Planner::mask_of(const Program& program, std::vector<Device> shown) const {
+  const Environment& environment = program.request.environment;
+  if (request_.visible == Visibility::keep) {
+    return {.ordinals = visible_gpus(topology_, environment).devices};
+  }
+  MaskStyle style = mask_style(topology_, environment);
+  style.form = request_.mask_form.value_or(style.form);
+  return mask_showing(topology_, std::move(shown), style);
+}
+
 MaskSetting Planner::mask_for(const Program& program, const RankGpus& gpus) const {
   if (gpus.empty()) {
     const bool must_hide = program.request.gpus_per_rank == 0 || topology_.allocated_gpus;
     return must_hide ? mask_hiding_all(topology_) : MaskSetting();
   }
-  if (request_.visible == Visibility::all) return mask_showing(topology_, program.devices);
+  if (request_.visible == Visibility::all) return mask_of(program, program.devices);
   std::vector<Device> shown = gpus;
   if (request_.visible == Visibility::rotate) {
     auto others = program.devices;
     std::rotate(others.begin(), std::ranges::find(others, gpus[0]), others.end());
     for (const Device& device : others) append_unique(shown, device);
   }
-  return mask_showing(topology_, std::move(shown));
+  return mask_of(program, std::move(shown));
 }
 
 Idle Planner::idle_after(const std::vector<Share>& shares) const {
@@ -212,6 +246,25 @@ Idle Planner::idle_after(const std::vector<Share>& shares) const {
   return {cpus, gpus.ids(), names_of(nics)};
 }
 
+std::string Planner::use_for_idle_cpus(const Plan& plan, const std::vector<Share>& shares) const {
+  if (request_.cores_per_rank) return "a larger --cores-per-rank";
+  CpuSet near;
+  for (const Share& share : shares) near |= share.wanted.near;
+  const CpuSet& idle = plan.idle.cpus;
+  if (request_.cores == CoreMode::per_gpu && idle.intersects(near)) return "--cores split";
+  if (request_.cores != CoreMode::socket &&
+      idle.intersects(gpuless_nodes_on_socket(topology_, near) - near)) {
+    return "--cores socket";
+  }
+  const auto is_near_idle_cpus = [&](int id) {
+    return find_gpu(topology_, id)->locality.cpus.intersects(idle - near);
+  };
+  if (std::ranges::any_of(plan.idle.gpus, is_near_idle_cpus))
+    return "more ranks (-n), on the idle GPUs,";
+  return idle.intersects(near) ? "--cores shared"
+                               : "ranks with --gpus-per-rank 0, or a larger --cores-per-rank,";
+}
+
 Plan Planner::whole() const {
   const auto shares = assign();
   Plan plan{{}, pool_, idle_after(shares), reasons_, warnings_};
@@ -223,6 +276,11 @@ Plan Planner::whole() const {
       if (is_new) mask->second = mask_for(program, shares[rank].gpus);
       plan.ranks.push_back(describe_rank(rank, shares[rank], mask->second));
     }
+  }
+  if (!plan.idle.cpus.empty()) {
+    plan.reasons.push_back(fmt::format("{} left idle; {} would use more",
+                                       count_of(layout_.cores_of(plan.idle.cpus).size(), "core"),
+                                       use_for_idle_cpus(plan, shares)));
   }
   gather_warnings(plan);
   return plan;
@@ -260,7 +318,7 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   if (request_.cores_per_rank) {
     own.cpus = CpuAllocator(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
   }
-  return describe_rank(local_rank, own, mask_showing(topology_, devices));
+  return describe_rank(local_rank, own, mask_of(program_of(local_rank), devices));
 }
 
 Plan plan(const Topology& topology, const Request& request) {

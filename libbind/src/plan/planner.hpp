@@ -46,11 +46,13 @@ class Planner {
   };
 
   void choose_pool();
+  void limit_threads();
   void add_only_program();
   void add_each_program();
   void choose_devices(Program& program);
   [[nodiscard]] const Program& program_of(int local_rank) const;
   [[nodiscard]] std::vector<Share> assign() const;
+  [[nodiscard]] MaskSetting mask_of(const Program& program, std::vector<Device> shown) const;
   [[nodiscard]] MaskSetting mask_for(const Program& program, const RankGpus& gpus) const;
   [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share,
                                        const MaskSetting& mask) const;
@@ -58,6 +60,9 @@ class Planner {
   void add_cpus(RankPlan& rank, const Share& share) const;
   void add_memory(RankPlan& rank, const Share& share) const;
   void add_nics(RankPlan& rank, const Share& share) const;
+  void add_threads(RankPlan& rank) const;
+  [[nodiscard]] std::string use_for_idle_cpus(const Plan& plan,
+                                              const std::vector<Share>& shares) const;
   [[nodiscard]] Idle idle_after(const std::vector<Share>& shares) const;
 
   const Topology& topology_;
@@ -67,6 +72,8 @@ class Planner {
   std::vector<Program> programs_;
   Nics nics_;
   int ranks_ = 0;
+  /// The most threads for each rank that the CPU quota has time for, if it matters.
+  std::optional<int> most_threads_;
   std::vector<std::string> reasons_;
   std::vector<std::string> warnings_;
 };

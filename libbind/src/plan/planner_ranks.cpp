@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/environment.hpp"
+#include "plan/openmp.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
 
@@ -17,6 +19,7 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
   rank.unset = mask.unset;
   if (!share.gpus.empty()) add_gpus(rank, share, mask);
   if (rank.bind_to.cpu) add_cpus(rank, share);
+  if (rank.bind_to.cpu) add_threads(rank);
   if (rank.bind_to.memory) add_memory(rank, share);
   if (!share.nics.nics.empty()) add_nics(rank, share);
   set_rank_variables(rank, ranks_, program_of(local_rank).request);
@@ -40,8 +43,19 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
   rank.cores = layout_.cores_of(share.cpus).size();
   const auto& [near, extra] = share.wanted;
   const auto cores = count_of(rank.cores, "core");
+  const auto unplaced = std::ranges::find_if(
+      share.gpus, [&](const Device& one) { return is_unplaced(topology_, one.gpu->locality); });
   if (share.gpus.empty()) {
     rank.reasons.push_back(fmt::format("{} of the job's CPUs {}", cores, pool_.str()));
+  } else if (unplaced != share.gpus.end()) {
+    rank.reasons.push_back(
+        fmt::format("{} of CPUs {}, at an unknown distance", cores, pool_.str()));
+    rank.warnings.push_back(unknown_locality_text(*unplaced->gpu));
+  } else if (std::ranges::all_of(share.gpus, [](auto& one) { return one.gpu->locality.far; })) {
+    rank.reasons.push_back(fmt::format("{}, far from {}", cores, describe(share.gpus)));
+    rank.warnings.push_back(
+        fmt::format("the topology has none of the CPUs near {}, so it runs on farther ones",
+                    describe(share.gpus)));
   } else if (near.includes(share.cpus)) {
     rank.reasons.push_back(
         fmt::format("{} of CPUs {}, near {}", cores, (near & pool_).str(), describe(share.gpus)));
@@ -58,6 +72,17 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
     rank.warnings.emplace_back(share.overlaps_cpu
                                    ? "shares a CPU with another rank, as there are too few"
                                    : "shares a core with another rank, as there are too few");
+  }
+}
+
+void Planner::add_threads(RankPlan& rank) const {
+  const Environment& inherited = program_of(rank.local_rank).request.environment;
+  const bool is_users = !value_of(inherited, "OMP_NUM_THREADS").empty();
+  const auto threads = std::to_string(std::min(rank.cores, most_threads_.value_or(rank.cores)));
+  if (!is_users) rank.env["OMP_NUM_THREADS"] = threads;
+  if (!mentions_openmp_pinning(inherited)) return;
+  if (const auto fault = openmp_fault(topology_, environment_of(rank, inherited), rank.cpus)) {
+    rank.warnings.push_back(fault->cause + "; " + fault->fix);
   }
 }
 

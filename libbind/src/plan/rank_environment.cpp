@@ -82,8 +82,11 @@ void set_network_variables(RankPlan& rank, const Topology& topology, const Nics&
                            const Request& request) {
   if (nics.empty()) return;
   if (request.libfabric) set_libfabric_variables(rank, nics, request);
+  Nics for_ucx = nics;
+  std::erase_if(for_ucx, [](const Nic* nic) { return nic->libfabric_only; });
+  if (for_ucx.empty()) return;
   if (!user_set(request, ucx_variable)) {
-    rank.env.emplace(ucx_variable, ucx_devices(topology, nics));
+    rank.env.emplace(ucx_variable, ucx_devices(topology, for_ucx));
     return;
   }
   auto& remarks = request.nics.empty() ? rank.reasons : rank.warnings;
@@ -93,7 +96,7 @@ void set_network_variables(RankPlan& rank, const Topology& topology, const Nics&
 
 void set_rank_variables(RankPlan& rank, int local_size, const Request& request) {
   if (rank.cores > 0 && !user_set(request, "OMP_NUM_THREADS")) {
-    rank.env["OMP_NUM_THREADS"] = std::to_string(rank.cores);
+    rank.env.emplace("OMP_NUM_THREADS", std::to_string(rank.cores));
   }
   rank.env.emplace(plan_variable, encode_rank(rank));
   rank.env["RANKBIND_RANK"] = rank.env["RRUN_RANK"] = std::to_string(rank.rank);

@@ -10,15 +10,6 @@ namespace {
 
 using Shares = std::vector<Share*>;
 
-CpuSet gpuless_nodes_on_socket(const Topology& topology, const CpuSet& near) {
-  CpuSet cpus = whole_sockets(topology, near);
-  for (const auto& node : topology.numa_nodes) {
-    const auto on_node = [&](const Gpu& gpu) { return gpu.locality.cpus.intersects(node.cpus); };
-    if (std::ranges::any_of(topology.gpus, on_node)) cpus -= node.cpus;
-  }
-  return cpus;
-}
-
 /// The pool's CPUs on each NUMA node.
 std::vector<CpuUnit> pool_by_node(const CpuLayout& layout, const CpuSet& pool) {
   std::vector<CpuUnit> nodes;
@@ -189,6 +180,17 @@ std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layo
   if (request.cores != CoreMode::shared) mark_overlaps(layout, shares);
   if (!nics.empty()) assign_nics_to_ranks(topology, nics, in_order);
   return shares;
+}
+
+CpuSet gpuless_nodes_on_socket(const Topology& topology, const CpuSet& near) {
+  CpuSet cpus = whole_sockets(topology, near);
+  for (const auto& node : topology.numa_nodes) {
+    const auto on_node = [&](const Gpu& gpu) {
+      return !gpu.integrated && gpu.locality.cpus.intersects(node.cpus);
+    };
+    if (std::ranges::any_of(topology.gpus, on_node)) cpus -= node.cpus;
+  }
+  return cpus;
 }
 
 MemoryChoice choose_memory(const Topology& topology, const CpuSet& cpus) {

@@ -22,6 +22,9 @@ std::vector<Share> assign_shares(const Topology& topology, const CpuLayout& layo
                                  const Request& request, const CpuSet& pool, const Nics& nics,
                                  std::vector<RankGpus> groups);
 
+/// The CPUs of the NUMA nodes without a GPU, on the sockets that `near` touches.
+CpuSet gpuless_nodes_on_socket(const Topology& topology, const CpuSet& near);
+
 struct MemoryChoice {
   NodeSet nodes;
   /// Nodes of the CPUs that the job may not use. `nodes` has the nearest others in their place.

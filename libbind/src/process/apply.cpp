@@ -11,7 +11,7 @@
 namespace rankbind {
 namespace {
 
-std::vector<pid_t> thread_ids() {
+std::vector<pid_t> own_thread_ids() {
   auto ids = list_numbers("/proc/self/task");
   if (ids.empty()) throw Error("cannot list this process's threads: /proc is not mounted");
   return ids;
@@ -45,7 +45,8 @@ class ThreadMove {
     }
   }
 
-  void move_all(const CpuSet& cpus, bool verify) {
+  template <typename List>
+  void move_all(List thread_ids, const CpuSet& cpus, bool verify) {
     // A thread that has not moved yet may start another, so go round until none is left behind.
     for (bool found = true; std::exchange(found, false);) {
       for (const pid_t thread : thread_ids()) {
@@ -71,6 +72,7 @@ void bind_memory(RankPlan& rank, bool verify) {
   const auto policy = policy_of(rank);
   if (!kernel::set_memory_policy(policy)) {
     rank.numa_nodes = {};
+    if (!kernel::has_numa()) return;
     rank.warnings.push_back(
         fmt::format("memory is not bound: the system forbids the policy '{}'", policy.str()));
     return;
@@ -83,6 +85,8 @@ void bind_memory(RankPlan& rank, bool verify) {
 
 Observation observe() {
   Observation seen{kernel::affinity(), kernel::memory_policy(), true, true, current_environment()};
+  seen.has_numa = seen.policy || kernel::has_numa();
+  seen.applies_affinity = kernel::applies_affinity();
   if (seen.policy && seen.policy->mode == NumaPolicy::Mode::local) {
     const NodeSet nodes = kernel::allowed_nodes();
     seen.can_set_policy = kernel::supports({NumaPolicy::Mode::preferred, {nodes.first()}});
@@ -92,7 +96,8 @@ Observation observe() {
 }
 
 void verify_affinity(const CpuSet& cpus, pid_t thread) {
-  if (const CpuSet actual = kernel::affinity(thread); !actual.empty() && actual != cpus) {
+  const CpuSet actual = kernel::affinity(thread);
+  if (!actual.empty() && actual != cpus && kernel::applies_affinity()) {
     throw Error(fmt::format("asked for CPUs {}, but the kernel gave {}; the cpuset has changed",
                             cpus.str(), actual.str()));
   }
@@ -123,13 +128,19 @@ SavedBinding::~SavedBinding() {
   }
 }
 
+void move_threads(const std::function<std::vector<pid_t>()>& thread_ids, const CpuSet& cpus) {
+  ThreadMove threads;
+  threads.move_all(thread_ids, cpus, false);
+  threads.keep();
+}
+
 void bind_process(RankPlan& rank, bool verify) {
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
-  const int others = length(thread_ids()) - 1;
+  const int others = length(own_thread_ids()) - 1;
 
   ThreadMove threads;
-  if (!rank.cpus.empty()) threads.move_all(rank.cpus, verify);
+  if (!rank.cpus.empty()) threads.move_all(own_thread_ids, rank.cpus, verify);
   if (!rank.numa_nodes.empty()) bind_memory(rank, verify);
   threads.keep();
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "os/kernel.hpp"
 
 namespace rankbind {
@@ -28,6 +30,10 @@ class SavedBinding {
   CpuSet cpus_ = kernel::affinity();
   kernel::SavedPolicy policy_;
 };
+
+/// Gives CPUs to the listed threads, and to any that they start meanwhile. If it throws, it has
+/// first put them all back.
+void move_threads(const std::function<std::vector<pid_t>()>& thread_ids, const CpuSet& cpus);
 
 /// Gives every thread of this process the rank's CPUs, the calling thread its memory policy, and
 /// the process its variables. Adds a warning to `rank` for whatever it could not reach.

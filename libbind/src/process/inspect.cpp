@@ -137,6 +137,8 @@ void read_cpuset_and_memory(Observation& process) {
   const std::string status = process_file(inspected.pid, "status");
   inspected.allowed_nodes =
       NodeSet::parse(find_field(status, "Mems_allowed_list", ':').value_or(""));
+  process.has_numa = kernel::has_numa();
+  process.applies_affinity = kernel::applies_affinity();
   inspected.allowed_cpus = read_cpuset(inspected.pid);
   inspected.interfaces = read_interfaces(inspected.pid);
   if (const auto text = read_kernel_file(proc(inspected.pid, "numa_maps"))) {
@@ -146,8 +148,7 @@ void read_cpuset_and_memory(Observation& process) {
   }
   if (process.policy == NumaPolicy{}) {
     // We cannot call set_mempolicy for another process. If it has a seccomp filter and still has
-    // the
-    // default policy, assume that the filter refused the call, as Docker's does.
+    // the default policy, assume that the filter refused the call, as Docker's does.
     process.can_set_policy = find_field(status, "Seccomp", ':') != "2";
     process.can_prefer_several =
         kernel::supports({NumaPolicy::Mode::preferred, kernel::allowed_nodes()});

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/choices.hpp"
+#include "model/queries.hpp"
+#include "model/vendors.hpp"
+
+// A topology's parts as JSON, for the cache and for recordings. Users keep recordings, so these
+// names are fixed, and a new field needs a default for the files that lack it.
+
+template <typename Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(json& saved, const std::optional<Value>& value) {
+    if (value) saved = *value;
+  }
+  static void from_json(const json& saved, std::optional<Value>& value) {
+    if (!saved.is_null()) value = saved.get<Value>();
+  }
+};
+
+namespace rankbind {
+
+inline Words choices(NicKind /*tag*/) { return {"rdma", "slingshot", "ethernet"}; }
+inline Words choices(Fabric /*tag*/) { return {"ethernet", "infiniband", "efa", "slingshot"}; }
+inline Words choices(Vendor /*tag*/) {
+  Words names;
+  for (const VendorTraits& vendor : vendors()) names.push_back(lower_case(vendor.name));
+  return names;
+}
+
+template <typename Choice>
+requires std::is_enum_v<Choice>
+void to_json(nlohmann::json& saved, Choice choice) {
+  saved = choices(choice).at(static_cast<std::size_t>(choice));
+}
+template <typename Choice>
+requires std::is_enum_v<Choice>
+void from_json(const nlohmann::json& saved, Choice& choice) {
+  choice = parse_choice<Choice>(saved.get<std::string>());
+}
+
+inline void to_json(nlohmann::json& saved, const IdSet& set) { saved = set.str(); }
+inline void from_json(const nlohmann::json& saved, IdSet& set) {
+  set = IdSet::parse(saved.get<std::string>());
+}
+
+inline void to_json(nlohmann::json& saved, const PciAddress& pci) { saved = pci.str(); }
+inline void from_json(const nlohmann::json& saved, PciAddress& pci) {
+  const auto address = PciAddress::parse(saved.get<std::string>());
+  if (!address) reject("{} is not a PCI address", quote(saved.get<std::string>()));
+  pci = *address;
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Locality, cpus, bridges, far, unknown)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, id, mask_index, pci, uuid, model, minor, tiles, locality,
+                                   links, partitions, integrated, index_is_certain,
+                                   partition_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, kind, pci, bandwidth, active_ports, interfaces,
+                                   cxi_name, locality, fabric, has_address, obstacle,
+                                   libfabric_only)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumaNode, id, cpus, bytes, distances)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, cpus, allowed_cpus, allowed_nodes, sockets, l3_caches,
+                                   cores, numa_nodes, vendor, gpus, nics, ip_interface,
+                                   allocated_gpus, core_kinds, cpu_quota)
+
+}  // namespace rankbind
