@@ -19,8 +19,8 @@ add_layer(launcher_queue queue USES launcher_wireup launcher_render libbind_sche
   SOURCES attempt.cpp backlog.cpp job_command.cpp job_lines.cpp job_placer.cpp journal.cpp
     progress.cpp queue.cpp)
 add_layer(launcher_commands commands USES launcher_run launcher_queue libbind_api
-  SOURCES check.cpp check_sources.cpp dispatch.cpp gpus.cpp plan.cpp programs.cpp queue.cpp
-    run.cpp shared_options.cpp topo.cpp)
+  SOURCES check.cpp check_fix.cpp check_sources.cpp dispatch.cpp doctor.cpp gpus.cpp plan.cpp
+    programs.cpp queue.cpp run.cpp shared_options.cpp topo.cpp)
 
 target_include_directories(launcher_base PUBLIC .)
 target_link_libraries(launcher_base PRIVATE CLI11::CLI11)

@@ -9,9 +9,9 @@ add_layer(libbind_plan src/plan USES libbind_model
     nic_choice.cpp openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
     planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
 add_layer(libbind_check src/check USES libbind_plan
-  SOURCES advice.cpp compare.cpp compare_network.cpp examine.cpp expectation.cpp expected_file.cpp
-    gpu_use.cpp main_processes.cpp merge.cpp neighbours.cpp process_faults.cpp record.cpp
-    report.cpp)
+  SOURCES advice.cpp compare.cpp compare_network.cpp diagnosis.cpp examine.cpp expectation.cpp
+    expected_file.cpp gpu_use.cpp main_processes.cpp merge.cpp neighbours.cpp process_faults.cpp
+    record.cpp repair.cpp report.cpp)
 
 # The layers that talk to the system.
 add_layer(libbind_os src/os USES libbind_model
@@ -19,9 +19,10 @@ add_layer(libbind_os src/os USES libbind_model
 add_layer(libbind_discover src/discover USES libbind_os
   SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
     driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
-    nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
+    node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
-  SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp)
+  SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp
+    peers.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
   SOURCES gpu_lock.cpp gpu_pool.cpp slots.cpp)
 add_layer(libbind_api src/api USES libbind_lease libbind_process

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 set(sources audit compare decide drivers findings fuzz handover kernel launchers masks nvml_header
-  plan properties rrun saved_hardware scheduler)
+  plan properties real_nodes rrun saved_hardware scheduler)
 list(TRANSFORM sources REPLACE ".+" "unit/\\0_test.cpp")
 add_executable(unit_tests ${sources} fuzz/parsers.cpp)
 set_source_files_properties(unit/fuzz_test.cpp PROPERTIES
@@ -34,6 +34,12 @@ foreach(name c_api forbid_mempolicy probe resident)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
 target_link_libraries(c_api PRIVATE rankbind::rankbind)
+
+find_package(OpenMP REQUIRED COMPONENTS C)
+add_executable(openmp_threads programs/openmp_threads.c)
+target_link_libraries(openmp_threads PRIVATE OpenMP::OpenMP_C)
+add_executable(cuda_probe programs/cuda_probe.c)
+target_link_libraries(cuda_probe PRIVATE ${CMAKE_DL_LIBS})
 
 # The tests compile this with each MPI. Here it is only checked, and made known to clang-tidy.
 find_package(MPI REQUIRED COMPONENTS C)

@@ -19,8 +19,9 @@ namespace {
 std::optional<Advice> memory_obstacle(std::span<const RankPlan> ranks) {
   const RankPlan& widest =
       *std::ranges::max_element(ranks, {}, [](const auto& rank) { return rank.numa_nodes.size(); });
-  if (widest.numa_nodes.empty() || kernel::supports(policy_of(widest)) || !kernel::has_numa())
+  if (widest.numa_nodes.empty() || kernel::supports(policy_of(widest)) || !kernel::has_numa()) {
     return std::nullopt;
+  }
   Observation seen = observe();
   seen.can_prefer_several = false;
   return compare(expect_plan(widest, seen), seen).memory.advice;
@@ -59,11 +60,14 @@ Request Placement::request_on(const Topology& topology) const {
   const slurm::Job guess = slurm::job_from_variables(environment);
   const bool may_have_tasks =
       guess.tasks_are_ranks() || guess.tasks_per_node > 1 || guess.tasks_per_gpu > 0;
-  if (!may_have_tasks || (request.ranks && guess.gpus_per_task < 2)) return request;
+  if (!may_have_tasks || (request.ranks && guess.gpus_per_task < 2 && guess.tasks_per_gpu < 2)) {
+    return request;
+  }
 
   const slurm::Job job = slurm::ask_for_job(environment).value_or(guess);
   Request followed = request;
   if (!request.ranks && job.tasks_are_ranks()) followed.ranks = job.tasks;
+  if (maps_in_blocks_in(job)) followed.mapping = Mapping::block;
   take_gpus_per_task(followed, topology, gpus_per_task_in(job));
   return followed;
 }
@@ -73,6 +77,10 @@ int Placement::gpus_per_task_in(const slurm::Job& job) const {
       states_gpus_per_rank || !request.gpus.empty() || !request.programs.empty();
   const bool ranks_are_tasks = job.tasks_are_ranks() && request.ranks.value_or(0) <= job.tasks;
   return ranks_are_tasks && !users_choice ? job.gpus_per_task : 0;
+}
+
+bool Placement::maps_in_blocks_in(const slurm::Job& job) const {
+  return job.tasks_per_gpu > 1 && !states_mapping && request.ranks.value_or(job.tasks) == job.tasks;
 }
 
 Environment Placement::environment_for_programs() const {

@@ -26,6 +26,9 @@ struct Placement {
   /// The GPUs for each rank that the job's --gpus-per-task implies, or 0 if it does not apply.
   [[nodiscard]] int gpus_per_task_in(const slurm::Job& job) const;
 
+  /// Whether neighbouring ranks should share a GPU, as the job's --ntasks-per-gpu has them do.
+  [[nodiscard]] bool maps_in_blocks_in(const slurm::Job& job) const;
+
   /// What programs inherit. It names the topology file, so that they see the same machine.
   [[nodiscard]] Environment environment_for_programs() const;
 
@@ -39,8 +42,9 @@ struct Placement {
   bool strict = false;
   /// NVML will be opened anyway, so discovery may ask it too.
   bool needs_sensors = false;
-  /// The user gave --gpus-per-rank.
+  /// The user gave --gpus-per-rank, or --map.
   bool states_gpus_per_rank = false;
+  bool states_mapping = false;
 };
 
 }  // namespace rankbind

@@ -4,13 +4,14 @@
 #include "base/messages.hpp"
 #include "base/program.hpp"
 #include "base/values.hpp"
-#include "commands/check_sources.hpp"
+#include "commands/check_fix.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "discover/cuda.hpp"
 #include "model/slurm.hpp"
 #include "os/files.hpp"
 #include "process/membership.hpp"
+#include "process/peers.hpp"
 #include "render/audit_summary.hpp"
 
 namespace rankbind {
@@ -30,6 +31,10 @@ struct CheckOptions {
   Words operands;
   CheckCriteria criteria;
   bool json = false;
+  bool fix = false;
+  bool dry_run = false;
+  /// Another check gathers this one's line, and gives the verdict.
+  bool is_probe = false;
   /// The options that a launched probe gets too.
   Words for_probes;
 };
@@ -60,6 +65,9 @@ void add_options(CommandLine& line, CheckOptions& options) {
       {{"--pid", "PID...", "check these running processes",
         [&](const auto& list) { add_pids(options.pids, list); }, repeatable},
        {"--all", "", "check every rank and GPU process on this node", set_to(options.all, true)},
+       {"--fix", "", "with those, rebind what is wrong, and check again",
+        set_to(options.fix, true)},
+       {"--dry-run", "", "with --fix, only say what it would do", set_to(options.dry_run, true)},
        {"--merge", "", "sum up a job's --json lines, from FILEs or stdin",
         set_to(options.merge, true)}});
   line.add("What to expect",
@@ -71,16 +79,23 @@ void add_options(CommandLine& line, CheckOptions& options) {
              [&](const auto&) { options.criteria.ask_cuda = cuda::ask; }, for_probes}});
   line.add("Placement", placement_options(options.run.placement));
   line.add("Placement", {local_size_option(options.run.local_size, places)});
+  line.add("Placement", host_options(options.run));
+  line.add("",
+           {{"--probe", "", "exit with 0 whatever the verdict", set_to(options.is_probe, true)}});
   line.add("Output",
            {{"--json", "", "print one line of JSON for each rank", set_to(options.json, true)}});
 }
 
 /// Each way of choosing processes rules out the others, and the options that it would ignore.
 void refuse_conflicts(const CommandLine& line) {
+  const Words for_processes{"--expected", "--gpu-id", "--topology",
+                            "--no-cache", "--fix",    "--dry-run"};
   const std::map<std::string, Words> companions{
-      {"--pid", {"--expected", "--gpu-id", "--topology", "--no-cache"}},
-      {"--all", {"--expected", "--gpu-id", "--topology", "--no-cache"}},
-      {"--merge", {}}};
+      {"--pid", for_processes}, {"--all", for_processes}, {"--merge", {}}};
+  if (line.has("--fix") && !line.has("--pid") && !line.has("--all")) {
+    reject("--fix needs --pid or --all");
+  }
+  if (line.has("--dry-run") && !line.has("--fix")) reject("--dry-run needs --fix");
   for (const auto& mode : line.given()) {
     const auto allowed = companions.find(mode.name);
     if (allowed == companions.end()) continue;
@@ -103,11 +118,17 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
   });
   refuse_conflicts(line);
   for (const auto& list : options.merge ? Words() : options.operands) add_pids(options.pids, list);
-  options.run.places = line.has(Option::places);
+  options.run.places = line.has(Option::places) || !options.run.hosts.empty();
   for (const auto& [name, value, traits] : line.given()) {
-    if ((traits & Option::for_probes) == 0) continue;
-    options.for_probes.push_back(name);
-    if (value) options.for_probes.push_back(*value);
+    Words given{name};
+    if (value) {
+      given.push_back(name == "--expected" ? std::filesystem::absolute(*value).native() : *value);
+    }
+    if ((traits & Option::for_probes) != 0) {
+      options.for_probes.insert(options.for_probes.end(), given.begin(), given.end());
+    }
+    const bool places = (traits & Option::places) != 0 || name == "--no-cache";
+    if (places && (traits & Option::not_for_ranks) == 0) options.run.for_ranks.add(given);
   }
 }
 
@@ -128,14 +149,15 @@ int check_probes(const CheckOptions& options) {
   RunOptions probes = options.run;
   const Request& request = probes.placement.request;
   // A rank of another launcher becomes its own probe, and so has nothing to gather.
-  const bool launches = request.ranks || !own_membership(request.environment);
-  const bool gathers = launches && !options.json;
+  const bool launches = request.ranks || probes.ranks_per_node || !probes.hosts.empty() ||
+                        !own_membership(request.environment);
   Words& command = probes.program.programs.emplace_back().command = {own_executable(), "check"};
   command.insert(command.end(), options.for_probes.begin(), options.for_probes.end());
-  if (options.json || gathers) command.emplace_back("--json");
+  if (options.json || launches) command.emplace_back("--json");
+  if (launches) command.emplace_back("--probe");
   probes.supervision.keep_going = launches;
   probes.program.is_probe = true;
-  return gathers ? conclude(audit_probes(std::move(probes)), options) : run(std::move(probes));
+  return launches ? conclude(audit_probes(std::move(probes)), options) : run(std::move(probes));
 }
 
 int check_self(const CheckOptions& options) {
@@ -145,7 +167,11 @@ int check_self(const CheckOptions& options) {
   const std::size_t longest = slurm::is_task(placement.request.environment) ? 1000 : 4000;
   const Record& record = audit.records[0];
   print(options.json ? record_json(record, longest) + '\n' : record_text(record));
-  return audit.ok() ? 0 : exit_status::check_failed;
+  if (audit.ok() || options.is_probe) return 0;
+  const auto member = effective_membership(placement.request.environment,
+                                           [](const auto& one) { return own_membership(one); });
+  if (member) let_peers_report(*member);
+  return exit_status::check_failed;
 }
 
 }  // namespace
@@ -155,7 +181,11 @@ int check_command(std::span<const std::string> words) {
   parse(words, options);
   if (options.merge) return conclude(audit_lines(options.operands), options);
   if (options.all || !options.pids.empty()) {
-    return conclude(audit_running(options.run.placement, options.criteria, options.pids), options);
+    const Placement& placement = options.run.placement;
+    if (options.fix) {
+      fix_running(placement, options.criteria, options.pids, {options.dry_run, options.json});
+    }
+    return conclude(audit_running(placement, options.criteria, options.pids).audit, options);
   }
   return options.run.places ? check_probes(options) : check_self(options);
 }

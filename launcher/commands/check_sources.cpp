@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/environment.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "check/neighbours.hpp"
+#include "discover/allocation.hpp"
 #include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "os/files.hpp"
@@ -44,6 +47,33 @@ class CapturedOutput {
 
 void compare_all_neighbours(Audit& audit) {
   for (const auto& [host, neighbours] : by_host(audit.records)) compare_neighbours(neighbours);
+  find_split_fabrics(audit.records);
+}
+
+/// Its Slurm job need not be ours, and nor need its device cgroup.
+Topology node_of(const Observation& process, Topology topology) {
+  Topology without_driver = topology;
+  for (Gpu& gpu : without_driver.gpus) gpu.minor.reset();
+  topology.allocated_gpus = allocated_gpus(without_driver, process.environment);
+  return as_seen_by(*process.inspected, std::move(topology));
+}
+
+/// A hand-over replaces the process that makes it, and we must stay to read the result.
+int run_in_child(RunOptions options) {
+  const pid_t child = fork();
+  if (child < 0) throw_errno("cannot start a process");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    try {
+      _exit(run(std::move(options)));
+    } catch (const std::exception& error) {
+      say(error.what());
+      _exit(status_for(error));
+    }
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return WaitResult{status}.status();
 }
 
 /// Discovery looks up UUIDs and MIG instances only if the mask has some, so it gets every mask.
@@ -58,11 +88,10 @@ Topology discover_for(const std::vector<Observation>& processes, Placement place
   return placement.discover().topology;
 }
 
-Record examine_other(const Topology& topology, const Observation& process,
-                     const CheckCriteria& criteria) {
+Record examine_other(const Observation& process, const CheckCriteria& criteria) {
   if (!process.inspected->obstacle.empty()) return unexamined(process, process.inspected->obstacle);
   try {
-    return examine(topology, process, criteria);
+    return examine(process.topology, process, criteria);
   } catch (const InputError& error) {
     // One process's bad variables must not hide the verdict on the others.
     return unexamined(process, error.what());
@@ -80,14 +109,19 @@ Record audit_self(const Placement& placement, const CheckCriteria& criteria) {
   return record;
 }
 
-Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
-                    const std::vector<pid_t>& pids) {
-  const auto [processes, unreadable] = pids.empty() ? inspect_all() : NodeProcesses{inspect(pids)};
+RunningAudit audit_running(const Placement& placement, const CheckCriteria& criteria,
+                           const std::vector<pid_t>& pids) {
+  auto [processes, unreadable] = pids.empty() ? inspect_all() : NodeProcesses{inspect(pids)};
   const Topology topology = discover_for(processes, placement);
   if (criteria.gpu_id && !criteria.file) require_gpu(topology, *criteria.gpu_id);
   Audit audit;
-  for (const Observation& process : processes) {
-    audit.records.emplace_back(examine_other(topology, process, criteria)).host = host_name();
+  for (Observation& process : processes) {
+    process.topology = node_of(process, topology);
+    audit.records.emplace_back(examine_other(process, criteria)).host = host_name();
+  }
+  // A rank that has died leaves no process to speak for it.
+  if (criteria.file && pids.empty()) {
+    audit.findings = find_missing_from(*criteria.file, topology, length(processes));
   }
   compare_all_neighbours(audit);
   if (processes.empty()) {
@@ -101,7 +135,7 @@ Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
          "we may not read, and so did not check, pid " + number_list(unreadable, 8),
          "run the check as root"});
   }
-  return audit;
+  return {std::move(processes), std::move(audit)};
 }
 
 Audit audit_lines(const Words& paths) {
@@ -123,17 +157,24 @@ Audit audit_lines(const Words& paths) {
 }
 
 Audit audit_probes(RunOptions options) {
-  const auto ranks = options.placement.request.ranks;
+  const bool is_one_task_of_many =
+      own_membership(options.placement.request.environment).has_value();
   const CapturedOutput output;
-  const int status = run(std::move(options));
+  const int status = run_in_child(std::move(options));
   Audit audit;
   add_lines(audit, output.text(), "the probes' output");
-  const auto& records = audit.records;
-  const bool complete =
-      !records.empty() && length(records) >= ranks.value_or(records[0].uses.local_size);
-  if (status > exit_status::check_failed || !complete) {
-    throw Failure(std::max(status, exit_status::check_failed), "the probes did not all report");
+  if (audit.records.empty()) {
+    // Our own refusal has been printed, and says it all.
+    const bool explained = status == exit_status::bad_input || status == exit_status::check_failed;
+    throw Failure(std::max(status, exit_status::check_failed),
+                  explained ? "" : "no probe reported");
   }
+  if (status != 0) {
+    audit.findings.push_back({Severity::failure, "launch-failed",
+                              fmt::format("the launch of the probes ended with status {}", status),
+                              "see its messages on stderr"});
+  }
+  if (!is_one_task_of_many) find_missing_ranks(audit);
   compare_all_neighbours(audit);
   return audit;
 }

@@ -7,17 +7,23 @@
 // The ways of gathering an audit.
 namespace rankbind {
 
+struct RunningAudit {
+  /// In the order of the audit's records, each with its own view of the node.
+  std::vector<Observation> processes;
+  Audit audit;
+};
+
 Record audit_self(const Placement& placement, const CheckCriteria& criteria);
 
 /// These processes, or with none, every rank and GPU process of the node.
-Audit audit_running(const Placement& placement, const CheckCriteria& criteria,
-                    const std::vector<pid_t>& pids);
+RunningAudit audit_running(const Placement& placement, const CheckCriteria& criteria,
+                           const std::vector<pid_t>& pids);
 
 /// The lines of a whole job, from files or, for "-" or none, from stdin.
 Audit audit_lines(const Words& paths);
 
-/// Launches `options.command`, which must print `check --json` lines. Throws Failure if the launch
-/// does, or if a probe ends in another way than by a verdict.
+/// Launches the program, which must print `check --json` lines and exit with 0, here or through
+/// another launcher. Throws Failure if no line comes.
 Audit audit_probes(RunOptions options);
 
 }  // namespace rankbind

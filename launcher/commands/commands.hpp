@@ -13,6 +13,7 @@ int rankbind_main(const Words& arguments);
 int run_command(std::span<const std::string> words);
 int plan_command(std::span<const std::string> words);
 int check_command(std::span<const std::string> words);
+int doctor_command(std::span<const std::string> words);
 int topo_command(std::span<const std::string> words);
 int gpus_command(std::span<const std::string> words);
 int queue_command(std::span<const std::string> words);

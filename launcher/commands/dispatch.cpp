@@ -6,6 +6,7 @@
 #include "base/command_line.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
+#include "base/program.hpp"
 #include "commands/commands.hpp"
 #include "handover/escape.hpp"
 
@@ -15,12 +16,15 @@ namespace {
 struct Command {
   const char* name;
   int (*run)(std::span<const std::string>);
+  /// It came after the first release, when `rankbind NAME` ran a program of that name.
+  bool yields_to_program = false;
 };
 
-constexpr std::array<Command, 6> commands{{
+constexpr std::array<Command, 7> commands{{
     {"run", run_command},
     {"plan", plan_command},
     {"check", check_command},
+    {"doctor", doctor_command, true},
     {"topo", topo_command},
     {"gpus", gpus_command},
     {"queue", queue_command},
@@ -41,7 +45,14 @@ int dispatch(std::span<const std::string> words) {
   }
   Words names;
   for (const Command& command : commands) {
-    if (first == command.name) return command.run(words.subspan(1));
+    if (first == command.name && command.yields_to_program &&
+        search_path(first, current_environment())) {
+      say(fmt::format("note: running the program '{0}' on PATH; 'rankbind --{0}' is our command",
+                      first));
+      break;
+    }
+    const bool is_dashed = command.yields_to_program && first == fmt::format("--{}", command.name);
+    if (first == command.name || is_dashed) return command.run(words.subspan(1));
     if (first == "help" && words.size() > 1 && words[1] == command.name) {
       return command.run(Words{"--help"});
     }
@@ -74,7 +85,7 @@ int rankbind_main(const Words& arguments) {
       return 0;
     }
   } catch (const std::exception& error) {
-    say(error.what());
+    if (*error.what() != '\0') say(error.what());
     return status_for(error);
   }
 }

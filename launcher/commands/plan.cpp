@@ -46,8 +46,7 @@ int plan_command(std::span<const std::string> words) {
   std::erase_if(placement.request.environment,
                 [&](const auto& entry) { return format && is_default_variable(entry.first); });
   const Topology topology = placement.describe();
-  const Plan result =
-      plan(topology, this_machine ? placement.request_on(topology) : placement.request);
+  const Plan result = plan(topology, placement.request_on(topology));
   Words warnings = result.warnings;
   if (!svg_file.empty()) picture::save_svg(picture::compose(topology, result), svg_file);
   if (format) {

@@ -60,6 +60,13 @@ int queue_command(std::span<const std::string> words) {
   if (!options.use_journal && (options.resume || !options.journal.empty())) {
     reject("--no-journal contradicts {}", options.resume ? "--resume" : "--journal");
   }
+  const Environment& environment = options.placement.request.environment;
+  if (environment.contains("SLURM_JOB_NUM_NODES") && !environment.contains("SLURMD_NODENAME")) {
+    options.placement.enforce(
+        {"this shell is outside its Slurm allocation, so the jobs will use this host's "
+         "GPUs; use 'srun -n 1 rankbind queue ...'"},
+        {}, false);
+  }
   options.placer.cores_given = line.has("--cores");
   return run_queue(std::move(options));
 }

@@ -18,6 +18,7 @@ constexpr const char* run_summary =
     "Other commands, each with its own --help:\n"
     "  rankbind plan            show where ranks would go, and why\n"
     "  rankbind check           compare actual bindings with expected ones\n"
+    "  rankbind doctor          find this node's settings that waste a good binding\n"
     "  rankbind topo            show the GPUs with their cores, memory and NICs\n"
     "  rankbind gpus            show the GPUs' load and health, and who holds them\n"
     "  rankbind queue           run many independent jobs over the GPUs\n"
@@ -42,24 +43,6 @@ Options wire_up_options(RunOptions& options) {
            store(options.mpi, parse_choice<MpiMode>), not_for_ranks},
           {"--torch", "", "set torch.distributed's variables, and show all GPUs",
            set_to(options.program.torch, true)},
-          {"-H,--hosts",
-           "LIST",
-           "HOST[:RANKS],...: start ranks there through mpirun",
-           [&](const auto& list) { add_hosts(options.hosts, list); },
-           repeatable | not_for_ranks,
-           {"-host", "--host", "-hosts"}},
-          {"-f,--hostfile",
-           "FILE",
-           "the same from a file: HOST, HOST:N or HOST slots=N",
-           [&](const auto& path) { add_hostfile(options.hosts, path); },
-           not_for_ranks,
-           {"-hostfile", "-machinefile", "--machinefile"}},
-          {"-N,--ppn",
-           "N",
-           "ranks on each node",
-           store(options.ranks_per_node, parse_count),
-           places | not_for_ranks,
-           {"-ppn"}},
           {"--oversubscribe",
            "",
            "let -n exceed the hosts' counts",
@@ -92,6 +75,8 @@ Options internal_options(RunOptions& options) {
   };
   return {{"--wired-by", "MODE", "the one protocol that the launcher serves",
            store(options.wired_by, parse_choice<MpiMode>)},
+          {"--fallback-mask", "VAR=VALUE", "the GPU mask, if the scheduler set none on this host",
+           store(options.fallback_mask), not_for_ranks},
           {"--by-rank", "", "run the one of several programs that has this rank",
            set_to(options.by_rank, true), not_for_ranks},
           {"--look-first", "DIR", "look for the program there, before PATH",
@@ -126,6 +111,7 @@ int run_command(std::span<const std::string> words) {
   CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
   line.add("Placement", placement_options(options.placement));
   line.add("MPI, torch and other hosts", wire_up_options(options));
+  line.add("MPI, torch and other hosts", host_options(options));
   line.add("", internal_options(options));
   line.add("Supervision", supervision_options(options.supervision));
   line.add("Programs written for rrun", rrun_options(options.rrun));
@@ -136,13 +122,6 @@ int run_command(std::span<const std::string> words) {
   options.places = line.has(places);
   read_programs(line, std::move(own), std::move(rest), options);
 
-  // The ranks may start in another directory.
-  const auto pass_path = [&](const char* name, const std::filesystem::path& path) {
-    Words& passed = options.for_ranks.options;
-    if (!path.empty()) passed.insert(passed.end(), {name, std::filesystem::absolute(path)});
-  };
-  pass_path("--topology", options.placement.topology_file);
-  pass_path("-d", options.rrun.directory);
   return run(std::move(options));
 }
 

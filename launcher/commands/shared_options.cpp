@@ -13,6 +13,15 @@ Option choice_option(const std::string& name, const std::string& help, Target& t
           store(target, parse_choice<Choice>), Option::places};
 }
 
+/// For an option whose default depends on the job.
+Option noting(bool& is_given, Option option) {
+  option.read = [&is_given, read = option.read](const std::string& value) {
+    is_given = true;
+    read(value);
+  };
+  return option;
+}
+
 Option::Reader append_to(Words& list) {
   return [&list](const std::string& text) {
     for (auto& entry : parse_list(text)) list.push_back(std::move(entry));
@@ -64,13 +73,11 @@ Options placement_options(Placement& placement, Placed what) {
                append_to(request.gpus), places | repeatable}};
   const auto add = [&](const Options& more) { all.insert(all.end(), more.begin(), more.end()); };
   if (what == Placed::ranks) {
-    add({{"--gpus-per-rank", "K", "K GPUs each, the best-connected together; 0 for none",
-          [&](const std::string& count) {
-            request.gpus_per_rank = parse_count_or_zero(count);
-            placement.states_gpus_per_rank = true;
-          },
-          places | per_program},
-         choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping),
+    add({noting(placement.states_gpus_per_rank,
+                {"--gpus-per-rank", "K", "K GPUs each, the best-connected together; 0 for none",
+                 store(request.gpus_per_rank, parse_count_or_zero), places | per_program}),
+         noting(placement.states_mapping,
+                choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping)),
          choice_option<Visibility>("--visible", "what the GPU mask shows", request.visible)});
   }
   add({choice_option<MaskForm>("--mask-form", "how the GPU mask names GPUs", request.mask_form),
@@ -95,6 +102,28 @@ Options placement_options(Placement& placement, Placed what) {
   all.push_back({"--strict", "", "stop if a binding is degraded or unavailable",
                  set_to(placement.strict, true), for_probes});
   return all;
+}
+
+Options host_options(RunOptions& options) {
+  using enum Option::Trait;
+  return {{"-H,--hosts",
+           "LIST",
+           "HOST[:RANKS],...: start ranks there through mpirun",
+           [&](const auto& list) { add_hosts(options.hosts, list); },
+           repeatable | not_for_ranks,
+           {"-host", "--host", "-hosts"}},
+          {"-f,--hostfile",
+           "FILE",
+           "the same from a file: HOST, HOST:N or HOST slots=N",
+           [&](const auto& path) { add_hostfile(options.hosts, path); },
+           not_for_ranks,
+           {"-hostfile", "-machinefile", "--machinefile"}},
+          {"-N,--ppn",
+           "N",
+           "ranks on each node",
+           store(options.ranks_per_node, parse_count),
+           places | not_for_ranks,
+           {"-ppn"}}};
 }
 
 Option local_size_option(std::optional<int>& local_size, unsigned traits) {

@@ -80,11 +80,25 @@ std::optional<FoundLauncher> find_launcher(const Words& command, const Environme
     }
     if (name.starts_with("python")) return as_python_module(command, found);
     // These run the first of their arguments that is a program.
-    const bool is_prefix = is_one_of(name, {"chrt", "env", "ionice", "nice", "nohup", "numactl",
-                                            "setsid", "stdbuf", "taskset", "time", "timeout"});
+    const bool is_prefix =
+        is_one_of(name, {"chrt", "env", "ionice", "nice", "nohup", "numactl", "flock", "ltrace",
+                         "prlimit", "strace", "setsid", "stdbuf", "taskset", "time", "timeout"});
     if (!is_prefix && (at == 0 || path)) break;
   }
   return std::nullopt;
+}
+
+std::string mentioned_launcher(const Words& command) {
+  for (const auto& argument : command) {
+    for (const auto word : split(argument, ' ')) {
+      const std::string name(word.substr(word.rfind('/') + 1));
+      const bool may_be_one = name.find("run") != name.npos || name.find("mpiexec") != name.npos;
+      if (may_be_one &&
+          (launcher_named(name) || name.ends_with("-mpirun") || name.ends_with("-mpiexec")))
+        return name;
+    }
+  }
+  return "";
 }
 
 std::optional<Dialect> dialect_of_mpiexec(const std::string& path) {

@@ -81,6 +81,14 @@ class HandOver {
     hosts = hosts_with_ranks(placement_, std::move(hosts));
     if (program_.torch) for_ranks_.add(torch_options(hosts, environment_));
 
+    for_ranks_.mark_common_mask(environment_);
+    // Each node's daemon should get its own mask from the scheduler, but not if ssh starts it.
+    if (const auto mask = first_mask(environment_); mask && hosts.size() > 1 &&
+                                                    is_in_batch_job(environment_) &&
+                                                    !environment_.contains("SLURM_JOB_ID")) {
+      for_ranks_.add({"--fallback-mask", mask->first + "=" + mask->second});
+    }
+
     std::vector<int> counts;
     for (const ProgramRanks& one : placement_.request.programs) counts.push_back(one.ranks);
     LauncherCommand command = mpirun_command(
@@ -106,6 +114,7 @@ class HandOver {
       request.gpus_per_rank = each;
       for_ranks_.add({"--gpus-per-rank", std::to_string(each)});
     }
+    if (counted.maps_in_blocks_in(*job)) for_ranks_.add({"--map", "block"});
     SlurmStep step = lay_out_step(std::move(*job), request, options_.ranks_per_node,
                                   [&] { return ranks_like_here(placement_); });
     placement_.enforce(warnings_about(step, request), {}, false);

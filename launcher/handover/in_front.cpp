@@ -1,5 +1,6 @@
 #include "handover/in_front.hpp"
 
+#include "base/command_line.hpp"
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
@@ -17,10 +18,13 @@ namespace {
 /// Rewrites the user's line.
 class LineWrapper {
  public:
-  LineWrapper(const Words& command, const Environment& environment, const InFrontOptions& options)
+  LineWrapper(const Words& command, const Environment& environment, InFrontOptions options)
       : command_(command),
         environment_(environment),
-        options_(options),
+        options_(std::move(options)),
+        has_own_options_(std::ranges::any_of(
+            options_.for_ranks.options,
+            [](const auto& word) { return is_option(word) && word != "--topology"; })),
         launcher_(find_launcher(command, environment).value()),
         dialect_(identify()),
         line_(read_launcher_line(dialect_, std::span(command).subspan(launcher_.arguments))) {
@@ -40,6 +44,23 @@ class LineWrapper {
 
   [[nodiscard]] Dialect dialect() const { return dialect_; }
   LauncherLine& line() { return line_; }
+
+  /// Takes over what the line says of the ranks' GPUs.
+  void read_gpu_options(const Placement& placement) {
+    if (dialect_ == Dialect::srun || dialect_ == Dialect::torchrun) return;
+    Environment common = placement.request.environment;
+    std::erase_if(line_.parts[0].options, [&](const LineOption& option) {
+      const std::string value = join(option.values, "=");
+      if (option.name == "genv") {
+        common.erase(value.substr(0, value.find('=')));
+        add_entry(common, value);
+      }
+      if (option.name != "gpus-per-proc" || !parse_integer(value)) return false;
+      if (!placement.states_gpus_per_rank) options_.for_ranks.add({"--gpus-per-rank", value});
+      return true;
+    });
+    options_.for_ranks.mark_common_mask(common);
+  }
 
   /// `ours` go before the user's options.
   [[nodiscard]] LauncherCommand wrapped(const Words& ours) const {
@@ -95,7 +116,10 @@ class LineWrapper {
   }
 
   void add_part(LauncherCommand& result, const LinePart& part) const {
-    for (const LineOption& option : part.options) result.add(option.words);
+    for (const LineOption& option : part.options) {
+      // Open MPI 5 would look for rankbind itself there.
+      if (option.name != "path" || dialect_ != Dialect::open_mpi) result.add(option.words);
+    }
     if (part.program.empty()) return;
     ForRanks for_ranks = options_.for_ranks;
     if (dialect_ == Dialect::open_mpi) {
@@ -110,18 +134,13 @@ class LineWrapper {
       if (!search_path(name, environment_)) for_ranks.add({"--look-last", "."});
     }
     if (is_rankbind(name)) {
-      if (!options_.for_ranks.options.empty() && !only_names_topology()) {
+      if (has_own_options_) {
         reject("the line has rankbind twice; give the options to one, and leave out the other");
       }
       return result.add(part.program);
     }
     result.add({own_executable()});
     result.add(escape_words(for_ranks.options, part.program));
-  }
-
-  [[nodiscard]] bool only_names_topology() const {
-    const Words& ours = options_.for_ranks.options;
-    return ours.size() == 2 && ours[0] == "--topology";
   }
 
   static bool is_rankbind(const std::string& program) {
@@ -157,7 +176,8 @@ class LineWrapper {
 
   const Words& command_;
   const Environment& environment_;
-  const InFrontOptions& options_;
+  InFrontOptions options_;
+  bool has_own_options_;
   FoundLauncher launcher_;
   Dialect dialect_;
   LauncherLine line_;
@@ -173,6 +193,7 @@ int run_in_front(const Placement& placement, const ProgramOptions& program,
   if (!wrapper.has_program()) return LauncherCommand{command}.run(program);
 
   const Dialect dialect = wrapper.dialect();
+  wrapper.read_gpu_options(placement);
   Words ours;
   if (placement.request.bind_to.cpu) {
     const auto [asked, conflicts] = remove_pinning(dialect, wrapper.line(), environment);
@@ -186,9 +207,11 @@ int run_in_front(const Placement& placement, const ProgramOptions& program,
   }
   LauncherCommand result = wrapper.wrapped(ours);
   const bool starts_daemons = dialect != Dialect::srun && dialect != Dialect::torchrun;
-  if (starts_daemons && slurm::allocated_nodes(environment) > 1 &&
-      slurm::gpus_per_task(environment) > 0) {
-    if (const auto job = slurm::ask_for_job(environment)) show_gpus_to_daemons(*job, result);
+  if (starts_daemons && slurm::allocated_nodes(environment) > 1) {
+    if (dialect != Dialect::open_mpi) withhold_slurms_mask(result, environment);
+    const auto job =
+        slurm::gpus_per_task(environment) > 0 ? slurm::ask_for_job(environment) : std::nullopt;
+    if (job) show_gpus_to_daemons(*job, result);
   }
   return result.run(program);
 }

@@ -4,9 +4,26 @@
 
 #include "base/errors.hpp"
 #include "base/messages.hpp"
+#include "model/launchers.hpp"
+#include "model/vendors.hpp"
 #include "supervise/spawn.hpp"
 
 namespace rankbind {
+
+std::optional<std::pair<std::string, std::string>> first_mask(const Environment& environment) {
+  for (const VendorTraits& vendor : vendors()) {
+    for (const auto& name : vendor.mask.all_masks()) {
+      if (const auto found = environment.find(name); found != environment.end()) return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+void ForRanks::mark_common_mask(const Environment& environment) {
+  if (const auto mask = first_mask(environment)) {
+    add({"--genv", fmt::format("{}={}", common_mask_variable, mask->second)});
+  }
+}
 
 int LauncherCommand::run(const ProgramOptions& options) const {
   Environment environment = current_environment();

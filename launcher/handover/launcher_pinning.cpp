@@ -23,8 +23,8 @@ bool is_intel_pinning(std::string_view variable) {
 Role role_of(Dialect dialect, const LineOption& option) {
   const auto is = [&](const Words& names) { return contains(names, option.name); };
   const std::string value = join(option.values, "=");
-  if (is({"bind-to", "bind-to-core", "bind-to-socket", "binding", "cpu-bind", "mem-bind", "membind",
-          "numa-binding"})) {
+  if (is({"bind-to", "bindto", "bind-to-core", "bind-to-socket", "binding", "cpu-bind", "mem-bind",
+          "membind", "numa-binding"})) {
     return Role::pins;
   }
   if (dialect == Dialect::srun) return is({"hint"}) ? Role::narrows : Role::other;
@@ -35,7 +35,7 @@ Role role_of(Dialect dialect, const LineOption& option) {
   if (option.name.ends_with("mca") && value.find("binding_policy=") != value.npos) {
     return Role::pins;
   }
-  const std::string policy = is({"map-by"}) ? lower_case(value) : "";
+  const std::string policy = is({"map-by", "mapby"}) ? lower_case(value) : "";
   const auto has = [&](const char* word) { return policy.find(word) != policy.npos; };
   if (is({"cpus-per-proc", "cpus-per-rank", "rankfile", "rf"}) || has("pe=") || has("rankfile") ||
       has("pe-list=")) {
@@ -48,10 +48,14 @@ bool turns_pinning_off(const LineOption& option) {
   const std::string value = lower_case(join(option.values, "="));
   const auto words = split(std::string_view(value).substr(value.rfind('=') + 1), ',');
   const bool is_switch = value.starts_with("i_mpi_pin=");
-  return std::ranges::any_of(words, [&](std::string_view word) {
-    return word == "none" || word == "no" ||
-           (is_switch && contains(Words{"0", "off", "disable"}, word));
-  });
+  const auto only_reports = [](auto word) {
+    return contains(Words{"v", "verbose", "q", "quiet"}, word);
+  };
+  return (!words.empty() && std::ranges::all_of(words, only_reports)) ||
+         std::ranges::any_of(words, [&](std::string_view word) {
+           return word == "none" || word == "no" ||
+                  (is_switch && contains(Words{"0", "off", "disable"}, word));
+         });
 }
 
 }  // namespace

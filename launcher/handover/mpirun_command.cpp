@@ -8,14 +8,10 @@
 #include "base/messages.hpp"
 #include "handover/find_launcher.hpp"
 #include "model/vendors.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 namespace {
-
-bool is_in_batch_job(const Environment& environment) {
-  return environment.contains("SLURM_JOB_ID") || environment.contains("PBS_JOBID") ||
-         environment.contains("LSB_JOBID");
-}
 
 /// Whether a variable describes this host, this login or an outer job, and would be wrong
 /// elsewhere.
@@ -147,6 +143,11 @@ void add_for_pals(LauncherCommand& command, const MpirunJob& job, const Words& r
 
 }  // namespace
 
+bool is_in_batch_job(const Environment& environment) {
+  return environment.contains("SLURM_JOB_ID") || environment.contains("PBS_JOBID") ||
+         environment.contains("LSB_JOBID");
+}
+
 MpiFamily Mpiexec::serves() const {
   if (dialect == Dialect::pals) return MpiFamily::cray;
   return dialect == Dialect::open_mpi ? MpiFamily::open_mpi : MpiFamily::mpich;
@@ -160,8 +161,11 @@ std::optional<Mpiexec> find_mpiexec(MpiFamily family, const Environment& environ
       const auto file =
           search_path(name, {{"PATH", directory.empty() ? "." : std::string(directory)}});
       if (!file) continue;
-      const Mpiexec found{search_path(name, environment) == file ? name : *file,
-                          dialect_of_mpiexec(*file).value_or(Dialect::open_mpi)};
+      Mpiexec found{search_path(name, environment) == file ? name : *file,
+                    dialect_of_mpiexec(*file).value_or(Dialect::open_mpi)};
+      // Intel's mpirun is a script, whose shell would drop exported functions.
+      const std::string hydra = file->substr(0, file->rfind('/')) + "/mpiexec.hydra";
+      if (found.dialect == Dialect::intel && path_exists(hydra)) found.name = hydra;
       // PALS also serves the MPICH that its sites build.
       if (family == MpiFamily::unknown || family == found.serves() ||
           (family == MpiFamily::mpich && found.dialect == Dialect::pals)) {

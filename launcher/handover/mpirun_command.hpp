@@ -20,6 +20,8 @@ std::optional<Mpiexec> find_mpiexec(MpiFamily family, const Environment& environ
 /// The same, but it throws a Failure if there is none.
 Mpiexec require_mpiexec(MpiFamily family, const Environment& environment);
 
+bool is_in_batch_job(const Environment& environment);
+
 /// The options that turn a launcher's own pinning off.
 Words pinning_off(Dialect dialect);
 

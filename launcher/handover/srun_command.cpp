@@ -1,10 +1,12 @@
 #include "handover/srun_command.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/environment.hpp"
 #include "base/lists.hpp"
 #include "handover/mpirun_command.hpp"
+#include "model/vendors.hpp"
 #include "os/processes.hpp"
 #include "os/scontrol.hpp"
 
@@ -21,24 +23,33 @@ bool have_equal(const JobNodes& nodes, int slurm::JobNode::*count) {
 void forget_gpu_options(LauncherCommand& command) {
   for (const char* name :
        {"SLURM_CPUS_PER_GPU", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET",
-        "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES",
-        "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK"}) {
+        "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_GRES", "SLURM_NTASKS_PER_GPU",
+        "SLURM_NTASKS_PER_TRES", "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK"}) {
     command.variables[name] = std::nullopt;
   }
 }
 
 /// A step that names no GPUs would be given the job's request, with its count for each task.
 void request_gpus(LauncherCommand& command, const JobNodes& nodes, const slurm::Job& job) {
-  long long total = 0;
-  for (const auto& node : nodes) total += node.gpu_count;
-  forget_gpu_options(command);
   // Slurm 22.05 holds a count for each node against all the job's nodes, and not only the step's.
-  if (!have_equal(job.nodes, &slurm::JobNode::gpu_count)) {
-    command.add({fmt::format("--gpus={}", total)});
-  } else if (total > 0) {
-    command.add({fmt::format("--gpus-per-node={}", nodes[0].gpu_count)});
-    command.variables.erase("SLURM_GPUS_PER_NODE");
+  const auto differs = [&](const slurm::JobNode& node) {
+    return node.gpu_count != nodes[0].gpu_count || node.gpu_types != nodes[0].gpu_types;
+  };
+  const bool per_node = std::ranges::none_of(job.nodes, differs);
+  long long total = 0;
+  std::map<std::string, long long> types;
+  for (const auto& node : std::span(nodes).first(per_node ? 1 : nodes.size())) {
+    total += node.gpu_count;
+    for (const auto& [type, count] : node.gpu_types) types[type] += count;
   }
+  forget_gpu_options(command);
+  if (total == 0) return;
+  // It also finds no GPUs of several types for a request that names none.
+  Words typed;
+  for (const auto& [type, count] : types) typed.push_back(fmt::format("{}:{}", type, count));
+  command.add({fmt::format("--gpus{}={}", per_node ? "-per-node" : "",
+                           typed.size() > 1 ? join(typed) : std::to_string(total))});
+  if (per_node) command.variables.erase("SLURM_GPUS_PER_NODE");
 }
 
 /// Each rank's node, dealt out as the job's distribution says.
@@ -82,8 +93,9 @@ void request_tasks(LauncherCommand& command, const JobNodes& nodes, const SlurmS
     }
     return;
   }
+  if (by_host_file && step.as_submitted) return;
   command.add({fmt::format("--nodes={}", nodes.size())});
-  if (step.in_blocks || (by_host_file && !step.as_submitted)) command.add({"--distribution=block"});
+  if (step.in_blocks || by_host_file) command.add({"--distribution=block"});
   const int each = left_to_srun ? step.job.tasks_per_node : same_tasks ? nodes[0].tasks : 0;
   if (each > 0) {
     command.add({fmt::format("--ntasks-per-node={}", each)});
@@ -101,7 +113,7 @@ void request_cpus(LauncherCommand& command, const JobNodes& nodes, const SlurmSt
   // With this option a step has only so many CPUs for each task, and without it all the job's.
   const int each = step.as_submitted ? step.job.cpus_per_task : nodes[0].cpus / most;
   const auto uses_all = [&](const auto& node) { return node.cpus == each * node.tasks; };
-  if (step.job.cpus_per_task > 0 && each > 0 &&
+  if (each > 0 && each <= step.job.cpus_per_task &&
       (step.as_submitted || std::ranges::all_of(nodes, uses_all))) {
     command.add({fmt::format("--cpus-per-task={}", each)});
   } else {
@@ -141,6 +153,13 @@ LauncherCommand srun_command(const SlurmStep& step, const Environment& environme
   command.add(pinning_off(Dialect::srun));
   command.add({fmt::format("--kill-on-bad-exit={}", keep_going ? 0 : 1), "--input=0"});
   return command;
+}
+
+void withhold_slurms_mask(LauncherCommand& hydra, const Environment& environment) {
+  const auto granted = lookup(environment, "SLURM_JOB_GPUS");
+  for (const auto& name : mask_variables()) {
+    if (granted && lookup(environment, name) == granted) hydra.variables[name] = std::nullopt;
+  }
 }
 
 void show_gpus_to_daemons(const slurm::Job& job, LauncherCommand& mpirun) {

@@ -14,6 +14,9 @@ LauncherCommand srun_command(const SlurmStep& step, const Environment& environme
 /// all its ranks, would get the GPUs of one task.
 void show_gpus_to_daemons(const slurm::Job& job, LauncherCommand& mpirun);
 
+/// Hydra would give every node the mask that Slurm wrote for this one.
+void withhold_slurms_mask(LauncherCommand& hydra, const Environment& environment);
+
 struct MpiPlugin {
   /// srun's --mpi option. Empty if the site's choice stands.
   std::string option;

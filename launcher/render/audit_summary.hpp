@@ -39,6 +39,9 @@ std::string difference_of(const Check& check);
 /// What `check --merge --json` prints.
 std::string summary_json(const Summary& summary, const Audit& audit);
 
+/// Its kind, with `more` after that, then its cause and fix and an empty line.
+std::string finding_text(const Finding& finding, const std::string& more = "");
+
 /// One process: a line for each check, then the causes and fixes.
 std::string record_text(const Record& record);
 

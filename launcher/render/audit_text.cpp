@@ -83,6 +83,11 @@ std::string affected_ranks(const std::vector<const Record*>& records, bool with_
 
 }  // namespace
 
+std::string finding_text(const Finding& finding, const std::string& more) {
+  return fmt::format("{} {}{}\n{}{}\n", label_of(finding.severity), printable(finding.kind), more,
+                     advice_line("cause", finding.cause), advice_line("fix", finding.fix));
+}
+
 std::string record_text(const Record& record) {
   std::vector<Words> rows;
   std::string advice;
@@ -113,10 +118,8 @@ std::string summary_text(const Summary& summary, const Audit& audit) {
   for (const NodeGroup& group : summary.groups) nodes += group.hosts.size();
   std::string text = groups_text(summary.groups);
   for (const auto& [finding, difference, records] : summary.findings) {
-    text += fmt::format("{} {}{}{}\n{}{}\n", label_of(finding.severity), printable(finding.kind),
-                        affected_ranks(records, nodes > 1),
-                        difference.empty() ? "" : ": " + printable(difference),
-                        advice_line("cause", finding.cause), advice_line("fix", finding.fix));
+    text += finding_text(finding, affected_ranks(records, nodes > 1) +
+                                      (difference.empty() ? "" : ": " + printable(difference)));
   }
   if (audit.records.empty()) return text + "Nothing was checked.\n";
   const auto failed = std::ranges::count_if(audit.records, std::not_fn(&Record::ok));

@@ -23,7 +23,6 @@ Hosts choose_hosts(const RunOptions& options, const Surroundings& here) {
   const bool in_slurm = slurm::allocated_nodes(request.environment) > 0;
   const bool from_batch = hosts.empty() && !here.member && !in_slurm;
   if (from_batch) hosts = here.batch_hosts();
-  if (hosts.size() > 1 && from_batch && options.program.is_probe) hosts.clear();
   if (hosts.size() == 1 && from_batch && options.reserve) hosts.clear();
   if (options.ranks_per_node) {
     if (hosts.empty() && (here.member || !allocation_is_elsewhere(request.environment))) {
@@ -39,7 +38,6 @@ Hosts choose_hosts(const RunOptions& options, const Surroundings& here) {
 /// Another launcher starts the ranks if they belong on other nodes, or need its server.
 std::optional<Starter> choose_starter(const RunOptions& options, const Surroundings& here,
                                       const Hosts& hosts) {
-  if (options.program.is_probe) return std::nullopt;
   const Environment& environment = options.placement.request.environment;
   const bool other_hosts = hosts.size() > 1 || (hosts.size() == 1 && !hosts[0].is(here.host));
   if (other_hosts || options.mpi == MpiMode::mpirun) return Starter::mpirun;
@@ -141,7 +139,7 @@ Decision decide(const RunOptions& options, const Surroundings& here) {
   if (options.reserve && (starter || (member && !ranks))) {
     reject("--reserve is for ranks that rankbind starts on this node, not for another launcher's");
   }
-  if (starter == Starter::mpirun && options.supervision.keep_going) {
+  if (starter == Starter::mpirun && options.supervision.keep_going && !options.program.is_probe) {
     reject("--keep-going does not work through mpirun");
   }
   if (starter) return {Mode::hand_over, ranks, std::nullopt, *starter, hosts};

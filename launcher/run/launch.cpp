@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "base/environment.hpp"
 #include "base/messages.hpp"
 #include "base/program.hpp"
+#include "handover/find_launcher.hpp"
+#include "model/slurm.hpp"
 #include "os/kernel.hpp"
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
@@ -40,6 +43,17 @@ WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
   return wire_up;
 }
 
+/// A batch script has these as 0, and a program that finds SLURM_NTASKS above 1 goes by them.
+void number_as_slurm_tasks(std::vector<RankPlan>& ranks, const Environment& environment) {
+  if (!environment.contains("SLURM_PROCID") || slurm::is_task(environment) ||
+      number_in(environment, "SLURM_NTASKS") != std::ssize(ranks)) {
+    return;
+  }
+  for (RankPlan& rank : ranks) {
+    rank.env["SLURM_PROCID"] = rank.env["SLURM_LOCALID"] = std::to_string(rank.rank);
+  }
+}
+
 Reservation place_ranks(const Topology& topology, Request request, const ProgramOptions& program,
                         const LaunchOptions& options) {
   const auto& task = options.task;
@@ -74,6 +88,13 @@ int launch(const Placement& placement, const ProgramOptions& program,
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");
   }
+  const std::string launcher = mentioned_launcher(program.programs[0].command);
+  if (!launcher.empty() && !placement.request.ranks && local.ranks.size() > 1) {
+    result.warnings.push_back(
+        fmt::format("each of the {0} ranks will run its own {1}; put rankbind directly before {1}, "
+                    "or say -n {0}",
+                    local.ranks.size(), printable(launcher)));
+  }
   if (task && !task->size) {
     result.warnings.push_back(fmt::format(
         "{} does not say how many tasks the job has, so RRUN_NRANKS counts only this node's, or is "
@@ -85,9 +106,12 @@ int launch(const Placement& placement, const ProgramOptions& program,
 
   for (Child& child : local.programs) forget_outer_servers(child.environment);
   if (!program.is_probe) local.wire_up = choose_wire_up(options, local.ranks.size());
+  // An inner launcher's ranks would inherit the variables that it does not set itself. And beside
+  // other tasks, MPI's world is this one alone where torch's is all of them.
+  local.wire_up.imitate_launchers =
+      launcher.empty() && !(program.torch && has_other_tasks(options));
+  if (!task) number_as_slurm_tasks(local.ranks, placement.request.environment);
   if (has_other_tasks(options)) {
-    // MPI's world would be this task alone, and torch's is all of them.
-    local.wire_up.imitate_launchers = !program.torch;
     Environment& environment = local.programs[0].environment;
     if (options.rrun.uses_files()) share_rrun_directory(environment, options.rrun, *task);
   } else if (options.rrun.enabled && !program.is_probe) {

@@ -1,5 +1,6 @@
 #include "run/run.hpp"
 
+#include "base/environment.hpp"
 #include "base/messages.hpp"
 #include "handover/batch_hosts.hpp"
 #include "handover/find_launcher.hpp"
@@ -35,6 +36,16 @@ int run(RunOptions options) {
   request.ranks = decision.ranks;
   if (program.torch && !request.visible) request.visible = Visibility::all;
   if (decision.mode == Mode::wrap) {
+    if (!options.fallback_mask.empty() && !first_mask(request.environment)) {
+      add_entry(request.environment, options.fallback_mask);
+      const auto guess = fmt::format(
+          "the scheduler set no GPU mask on {}, so the job is taken to have the "
+          "first host's there too ({})",
+          host_name(), options.fallback_mask);
+      if (decision.outer->local_rank == 0 || placement.strict) {
+        placement.enforce({guess}, {}, false);
+      }
+    }
     return wrap(placement, program, options.supervision,
                 {*decision.outer, options.wired_by, options.rrun});
   }
@@ -43,6 +54,8 @@ int run(RunOptions options) {
                   {options.mpi, options.reserve, decision.outer, options.rrun});
   }
   ForRanks& for_ranks = options.for_ranks;
+  for_ranks.add_path("--topology", placement.topology_file);
+  for_ranks.add_path("-d", options.rrun.directory);
   if (options.rrun.uses_files()) for_ranks.add({"--job-key", random_hex(16)});
   if (decision.mode == Mode::in_front) {
     return run_in_front(placement, program, {for_ranks, options.oversubscribe, options.allow_root});

@@ -26,6 +26,8 @@ struct RunOptions {
   ForRanks for_ranks;
   /// In a rankbind that a hand-over started: run the one of several programs that has this rank.
   bool by_rank = false;
+  /// In such a rankbind: the first host's GPU mask, as "NAME=value".
+  std::string fallback_mask;
   /// In such a rankbind: the one protocol that its launcher serves, if the program's MPI was a
   /// guess.
   std::optional<MpiMode> wired_by;

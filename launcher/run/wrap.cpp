@@ -75,6 +75,7 @@ int wrap(const Placement& placement, const ProgramOptions& program, const Superv
   if (wired_by && has_peers) forbid_the_other_mpi(environment, *wired_by);
 
   if (!member.started_by(LauncherKind::rankbind)) {
+    forget_imitations(environment);
     // If an outer rankbind or rrun has a server, it is for another job.
     environment.erase("RRUN_SOCKET_ADDR");
     environment.erase("RRUN_SOCKET_TOKEN");

@@ -15,17 +15,12 @@
 namespace rankbind {
 
 std::vector<Descendant> find_descendants() {
-  std::map<pid_t, std::vector<Descendant>> children_of;
-  for (const pid_t pid : list_numbers("/proc")) {
-    const auto status = process_status(pid);
-    if (!status) continue;
-    const bool busy = status->state == 'R' || status->state == 'D';
-    children_of[status->parent].push_back({pid, status->group, busy});
-  }
-  std::vector<Descendant> found = std::move(children_of[getpid()]);
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    const auto children = std::move(children_of[found[next].pid]);
-    found.insert(found.end(), children.begin(), children.end());
+  const Processes processes = all_processes();
+  std::vector<Descendant> found;
+  for (const pid_t pid : family_of(processes, getpid())) {
+    if (pid == getpid()) continue;
+    const ProcessStatus& status = processes.at(pid);
+    found.push_back({pid, status.group, status.state == 'R' || status.state == 'D'});
   }
   return found;
 }

@@ -144,3 +144,32 @@ def test_torchrun(tmp_path, two_gpus, line):
     assert sorted(result.ok().out.splitlines()) == [
         f"{rank} {{{CPUS[rank]}}} ['-m', ':', '{rank}'] {TORCHRUN.parents[1]}" for rank in range(2)
     ]
+
+
+def masks(result):
+    assert "mask" not in result.err
+    return [one["env"]["CUDA_VISIBLE_DEVICES"] for one in result.probes()]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("mpiexec.hydra -gpus-per-proc 2", ["0,1", "2,3"]),
+        ("mpiexec.hydra -genv CUDA_VISIBLE_DEVICES 2,3", ["2", "3"]),
+        ("-x CUDA_VISIBLE_DEVICES=2 mpirun.openmpi", ["2", "2"]),
+    ],
+)
+def test_the_lines_own_choice_of_gpus_stands(four_gpus, line, expected):
+    assert masks(rankbind("--topology", four_gpus, *line.split(), "-n", 2, "probe")) == expected
+
+
+def test_a_launcher_that_is_hidden_in_the_arguments_draws_a_warning(two_gpus):
+    result = rankbind("--topology", two_gpus, "--dry-run", "sh", "-c", "cd /; mpirun -n 2 app")
+    assert "each of the 2 ranks will run its own mpirun" in result.ok().err
+
+
+def test_an_inner_launchers_ranks_have_none_of_our_variables():
+    script = "sh -c 'echo ${OMPI_COMM_WORLD_RANK-$PMI_RANK}'"
+    for line in (f"mpiexec.hydra -n 2 {script}", f"$HIDDEN -n 2 rankbind {script}"):
+        result = rankbind("-n", 1, "sh", "-c", line, env={"HIDDEN": "mpiexec.hydra"})
+        assert sorted(result.ok().out.split()) == ["0", "1"]

@@ -180,3 +180,13 @@ def test_mpiexecs_spellings(two_hosts, tmp_path, options):
     launch = f"rankbind {options} -genv A b -wdir {tmp_path} sh -c 'echo $(hostname) $A $(pwd -P)'"
     lines = sorted(two_hosts(launch).ok().out.splitlines())
     assert lines == [f"host{host} b {tmp_path.resolve()}" for host in "AABB"]
+
+
+def test_a_pbs_host_without_a_mask_keeps_to_the_first_hosts_and_says_so(
+    two_hosts, four_gpus, tmp_path
+):
+    (tmp_path / "nodes").write_text("hostA\nhostB\n")
+    job = f"PBS_JOBID=1 PBS_NODEFILE={tmp_path}/nodes CUDA_VISIBLE_DEVICES=2,3"
+    result = two_hosts(f"{job} rankbind --topology {four_gpus} probe")
+    assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in result.probes()] == ["2", "3"] * 2
+    assert result.err.count("the scheduler set no GPU mask on hostB") == 1

@@ -59,6 +59,7 @@ TASKS_BESIDE = [
 ]
 LEFT_OVER = "SLURM_NTASKS=3 SLURM_GPUS_PER_TASK=2 SLURM_STEP_ID=0 SLURM_STEP_TASKS_PER_NODE=1"
 ONE_FOR_EACH_GPU = [
+    ("SLURM_GRES=gpu:1 -N2 --gres=gpu:2", "1:0 1:1 2:0 2:1"),
     ("-N2 --exclusive", "1:0 1:1 1:2 1:3 2:0 2:1 2:2 2:3"),
     ("-N2 --ntasks-per-node=1 --gpus-per-task=3", "1:0 1:1 1:2 2:0 2:1 2:2"),
     ("-N2 --gpus=3", "1:0 1:1 2:0"),
@@ -91,6 +92,12 @@ def test_a_count_follows_uneven_gpus_and_keeps_gpus_per_task(each_slurm, four_gp
     ranks, _ = submit(each_slurm, four_gpus, "-N2 -n3 --gpus-per-task=2", **launches)
     expected = ["1:01", "1:01 1:23 2:01", "1:0 1:1 1:2 1:3 2:0 2:1"]
     assert [text_of(one) for one in ranks.values()] == expected
+
+
+def test_tasks_per_gpu_are_neighbours_and_have_slurms_numbers(each_slurm, four_gpus):
+    script = f"rankbind --topology {four_gpus} sh -c 'echo $SLURM_PROCID $CUDA_VISIBLE_DEVICES'"
+    out = each_slurm(batch("-N1 -O --gpus=2 --ntasks-per-gpu=2", script)).ok().out
+    assert sorted(out.splitlines()) == ["0 0", "1 0", "2 1", "3 1"]
 
 
 def test_a_lone_task_keeps_all_of_its_gpus(each_slurm, four_gpus):
@@ -130,6 +137,14 @@ class TestBesideAnotherJob:
         )
         assert {text_of(one) for one in ranks.values()} == {"1:2 1:3"}
         assert err.count("shows GPUs that Slurm did not give this job, which has 2-3") == 1
+
+    @pytest.mark.parametrize(
+        "line",
+        ["srun -w n1 -n1 -G1 true : -w n2 -n2", "salloc -Q -N1 -n2 --gres=gpu:2 srun --gres=none"],
+    )
+    def test_a_step_without_gpus_sees_none(self, beside, four_gpus, line):
+        probes = beside(f"{line} rankbind --topology {four_gpus} probe").probes()
+        assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in probes] == ["", ""]
 
     @pytest.mark.parametrize(
         ("command", "status", "words"),

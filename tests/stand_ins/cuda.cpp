@@ -1,8 +1,9 @@
 // Stands in for libcuda.so.1 on machines without an NVIDIA driver.
 //
-// CUDA_STAND_IN lists the GPUs' PCI addresses in the driver's order. CUDA_VISIBLE_DEVICES picks
-// among them by index. Without CUDA_STAND_IN it fails as the Toolkit's stub library does.
+// CUDA_STAND_IN lists the GPUs in the driver's order, each as its PCI address or as ADDRESS=UUID.
+// CUDA_VISIBLE_DEVICES picks among them. Without CUDA_STAND_IN it fails as the Toolkit's stub does.
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
@@ -41,8 +42,16 @@ Result cuInit(unsigned /*flags*/) {
     const auto unmasked = std::move(devices);
     devices.clear();
     for (const auto& entry : entries_of(mask)) {
-      if (std::stoul(entry) >= unmasked.size()) break;
-      devices.push_back(unmasked[std::stoul(entry)]);
+      const auto has_uuid = [&](const auto& gpu) { return gpu.find('=' + entry) != gpu.npos; };
+      const std::size_t index = entry.starts_with("GPU-")
+                                    ? std::ranges::find_if(unmasked, has_uuid) - unmasked.begin()
+                                    : std::stoul(entry);
+      if (index >= unmasked.size()) break;
+      if (std::ranges::count(devices, unmasked[index]) > 0) {
+        devices.clear();
+        return invalid_device;
+      }
+      devices.push_back(unmasked[index]);
     }
   }
   return devices.empty() ? no_device : success;
@@ -54,9 +63,13 @@ Result cuDeviceGet(int* device, int ordinal) {
 }
 
 Result cuDeviceGetPCIBusId(char* text, int size, int device) {
-  std::snprintf(text, size, "%s", devices.at(device).c_str());
+  std::snprintf(text, size, "%s", devices.at(device).substr(0, devices[device].find('=')).c_str());
   return success;
 }
+
+Result cuDevicePrimaryCtxRetain(void** /*context*/, int /*device*/) { return success; }
+Result cuCtxSetCurrent(void* /*context*/) { return success; }
+Result cuMemAlloc_v2(unsigned long long* /*memory*/, std::size_t /*bytes*/) { return success; }
 
 }  // extern "C"
 }  // namespace rankbind::cuda

@@ -95,13 +95,56 @@ TEST(CudaMask, EachMigInstanceGetsARankNearItsParent) {
   EXPECT_EQ(result.ranks[0].env.at("CUDA_VISIBLE_DEVICES"), "MIG-02");
 }
 
-TEST(CudaMask, UsesUuidsOnlyIfTheyAreUnique) {
+TEST(CudaMask, HasIndicesUnlessTheyWouldBeUncertainOrUnwanted) {
   Topology machine = four_gpus(Vendor::nvidia, true);
-  EXPECT_EQ(plan(machine, {}).ranks[1].env.at("CUDA_VISIBLE_DEVICES"), machine.gpus[1].uuid);
-  machine.gpus[2].uuid = machine.gpus[1].uuid;
+  const std::string uuid = machine.gpus[1].uuid;
+  const auto mask = [&](Request request) {
+    request.gpus = {"1"};
+    return plan(machine, request).ranks[0].env.at("CUDA_VISIBLE_DEVICES");
+  };
   EXPECT_THAT(plan(machine, {}).ranks[1].env,
               AllOf(Contains(Pair("CUDA_VISIBLE_DEVICES", "1")),
                     Contains(Pair("CUDA_DEVICE_ORDER", "PCI_BUS_ID"))));
+  EXPECT_EQ(mask({.mask_form = MaskForm::uuid}), uuid);
+  EXPECT_EQ(mask({.environment = {{"CUDA_VISIBLE_DEVICES", "GPU-ab1"}}}), uuid);
+  EXPECT_EQ(mask({.environment = {{"CUDA_VISIBLE_DEVICES", uuid}}, .mask_form = MaskForm::index}),
+            "1");
+  EXPECT_EQ(mask({.environment = {{"CUDA_MPS_PIPE_DIRECTORY", "/tmp/mps"}}}), uuid);
+  machine.gpus[0].index_is_certain = false;
+  EXPECT_EQ(mask({}), uuid);
+  machine.gpus[2].uuid = uuid;
+  EXPECT_EQ(mask({}), "1");
+  EXPECT_THAT([&] { mask({.mask_form = MaskForm::uuid}); }, Rejects("no UUIDs of their own"));
+}
+
+TEST(CudaMask, CanBeKept) {
+  const RankPlan rank = plan(four_gpus(), {.visible = Visibility::keep,
+                                           .environment = {{"CUDA_VISIBLE_DEVICES", "3,0"}}})
+                            .ranks[1];
+  EXPECT_THAT(rank.env, Not(Contains(Key(StartsWith("CUDA_")))));
+  EXPECT_EQ(std::tuple(rank.device, rank.cpus.str()), std::tuple(1, "12-15"));
+}
+
+TEST(RocmMask, KeepsToTheUsersVariable) {
+  for (const char* name : {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+    const RankPlan rank =
+        plan(four_gpus(Vendor::amd, true), {.environment = {{name, "2,3"}}}).ranks[1];
+    EXPECT_THAT(rank.env, Contains(Key(EndsWith("_VISIBLE_DEVICES"))).Times(1));
+    EXPECT_EQ(rank.env.at(name), "3");
+    EXPECT_THAT(rank.unset, Not(Contains(name)));
+  }
+}
+
+TEST(Masks, CountADisplayGpuThatGetsNoRank) {
+  Topology machine = four_gpus(Vendor::intel);
+  machine.gpus[0].integrated = true;
+  const Plan all = plan(machine, {});
+  ASSERT_EQ(all.ranks.size(), 3);
+  EXPECT_THAT(all.ranks[0].env, AllOf(Contains(Pair("ZE_AFFINITY_MASK", "1")),
+                                      Contains(Pair("ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1"))));
+  // Without that variable, Level Zero counts it last.
+  EXPECT_EQ(plan(machine, {.environment = {{"ZE_AFFINITY_MASK", "0"}}}).ranks.at(0).gpus[0].id, 1);
+  EXPECT_EQ(plan(machine, {.gpus = {"0"}}).ranks.at(0).gpus[0].id, 0);
 }
 
 TEST(RocmMask, IsReadAsRocmReadsIt) {

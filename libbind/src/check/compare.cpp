@@ -41,8 +41,9 @@ Check compare_gpu(const Expectation& expected, const Observation& seen, const Ch
   auto changed = std::ranges::find_if(wanted.masks, [&](const auto& mask) {
     return lookup(seen.environment, mask.first) != mask.second;
   });
-  if (expected.match != Match::exact && masks_show_same_gpus(wanted, seen))
+  if (expected.match != Match::exact && masks_show_same_gpus(wanted, seen)) {
     changed = wanted.masks.end();
+  }
   // A program that no rankbind started has no RANKBIND_DEVICE, and we cannot see its choice.
   const auto device = number_in(seen.environment, "RANKBIND_DEVICE");
   if (changed == wanted.masks.end() && device && wanted.device && device != wanted.device) {
@@ -80,8 +81,9 @@ Check compare_memory(const Expectation& expected, const Observation& seen, const
   if (caveat && wanted.nodes.empty()) return *caveat;
   const bool exact = expected.match == Match::exact;
   const Value shown = exact ? Value(wanted) : Value(wanted.nodes);
-  if (!seen.has_numa)
+  if (!seen.has_numa) {
     return {Status::unavailable, shown, "", {"this kernel was built without NUMA"}};
+  }
   if (!seen.policy || (exact && !seen.can_set_policy)) {
     return {Status::unavailable, shown, "", forbidden_policy_advice()};
   }

@@ -23,11 +23,9 @@ void allow_for_openmp(Observation& seen, const CpuSet& given) {
   }
 }
 
-Expectation choose_expectation(const Observation& seen, const std::optional<RankPlan>& plan,
-                               const CheckCriteria& criteria) {
-  if (criteria.file) return expect_saved(choose_entry(*criteria.file, seen, criteria.gpu_id), seen);
-  if (criteria.gpu_id) return expect_nearness(seen, {*criteria.gpu_id});
-  return plan ? expect_plan(*plan, seen) : expect_nearness(seen);
+std::optional<RankPlan> plan_of(const Observation& seen) {
+  const auto text = lookup(seen.environment, plan_variable);
+  return text ? std::optional(decode_rank(*text)) : std::nullopt;
 }
 
 /// A plan says which GPU a rank uses, even if its mask shows several.
@@ -109,6 +107,13 @@ Record identify(const Observation& seen) {
 
 }  // namespace
 
+Expectation choose_expectation(const Observation& seen, const CheckCriteria& criteria) {
+  if (criteria.file) return expect_saved(choose_entry(*criteria.file, seen, criteria.gpu_id), seen);
+  if (criteria.gpu_id) return expect_nearness(seen, {*criteria.gpu_id});
+  const auto plan = plan_of(seen);
+  return plan ? expect_plan(*plan, seen) : expect_nearness(seen);
+}
+
 Topology as_seen_by(const Inspection& process, Topology node) {
   node.allowed_cpus = process.allowed_cpus.empty() ? node.cpus : process.allowed_cpus & node.cpus;
   if (!process.allowed_nodes.empty()) node.allowed_nodes = process.allowed_nodes;
@@ -121,12 +126,11 @@ Topology as_seen_by(const Inspection& process, Topology node) {
 
 Record examine(const Topology& node, Observation seen, const CheckCriteria& criteria) {
   seen.topology = seen.inspected ? as_seen_by(*seen.inspected, node) : node;
-  std::optional<RankPlan> plan;
-  if (const auto text = lookup(seen.environment, plan_variable)) plan = decode_rank(*text);
+  const auto plan = plan_of(seen);
 
   if (plan && seen.inspected) allow_for_openmp(seen, plan->cpus);
 
-  const Expectation expected = choose_expectation(seen, plan, criteria);
+  const Expectation expected = choose_expectation(seen, criteria);
   Record record = identify(seen);
   Report& report = record.report = compare(expected, seen);
   GpuUse use = find_gpu_use(seen, expected.gpu.value.ids);
@@ -140,8 +144,9 @@ Record examine(const Topology& node, Observation seen, const CheckCriteria& crit
   record.findings = find_process_faults(checked);
   if (criteria.file) {
     const auto ranks = seen.member && !criteria.gpu_id ? seen.member->local_size : std::nullopt;
-    for (Finding& one : find_missing_from(*criteria.file, node, ranks))
+    for (Finding& one : find_missing_from(*criteria.file, node, ranks)) {
       record.findings.push_back(std::move(one));
+    }
   }
   record.has_numa = seen.has_numa;
   record.uses = resource_use_of(checked, report, use.certain);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "check/expectation.hpp"
 #include "check/expected_file.hpp"
 #include "check/record.hpp"
 
@@ -12,6 +13,9 @@ struct CheckCriteria {
   /// If set, it is asked what the process's ordinal opens.
   std::function<CudaAnswer(int ordinal)> ask_cuda;
 };
+
+/// What the criteria hold this process to. Throws InputError if they do not fit it.
+Expectation choose_expectation(const Observation& seen, const CheckCriteria& criteria);
 
 /// Another process's cpuset and network namespace need not be ours.
 Topology as_seen_by(const Inspection& process, Topology node);

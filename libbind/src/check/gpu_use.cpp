@@ -112,6 +112,8 @@ GpuUse find_gpu_use(const Observation& seen, const IdSet& named) {
     visible = {both.empty() ? whole_gpus(topology, open) : both};
   }
   if (!visible.fault.empty()) return {broken_mask(visible), devices};
+  // A job that was given no GPU sees them all, and need not use any.
+  if (open.empty() && visible.masks.empty() && topology.allocated_gpus == IdSet()) devices.clear();
   if (devices.empty()) {
     const char* cause = visible.masks.empty() ? "the job has no GPU" : "the mask hides every GPU";
     return {{Status::unavailable, "", visible.masks, {cause}}};

@@ -124,10 +124,7 @@ std::optional<Finding> gpu_of_another_job(const CheckedProcess& checked) {
   if (!ours) return std::nullopt;
   RankGpus foreign = checked.gpus;
   std::erase_if(foreign, [&](const Device& one) { return ours->contains(one.gpu->id); });
-  // A job without GPUs sees them all, and need not use any.
-  const bool unmasked = visible_gpus(checked.seen.topology, checked.seen.environment).masks.empty();
-  if (foreign.empty() || (ours->empty() && unmasked && open_gpus(checked.seen).empty()))
-    return std::nullopt;
+  if (foreign.empty()) return std::nullopt;
   return Finding{Severity::failure, "foreign-gpu",
                  fmt::format("it uses {}, but Slurm gave this job {} here", describe(foreign),
                              ours->empty() ? "none" : ours->str()),
@@ -135,22 +132,7 @@ std::optional<Finding> gpu_of_another_job(const CheckedProcess& checked) {
 }
 
 std::optional<Finding> nearest_port_down(const CheckedProcess& checked) {
-  const Topology& topology = checked.seen.topology;
-  const Nics candidates = candidate_nics(topology, {}).nics;
-  for (const Device& device : checked.gpus) {
-    const Locality& place = device.gpu->locality;
-    // The uncabled second port of a card is no loss.
-    const Closeness best = nearest_nics(topology, candidates, place).closeness;
-    for (const Nic& nic : topology.nics) {
-      if (nic.kind == NicKind::ethernet || !nic.active_ports.empty()) continue;
-      if (closeness(topology, place, nic.locality) >= best) continue;
-      return Finding{Severity::warning, "port-down",
-                     fmt::format("{} is down, and is nearer to GPU {} than any NIC that is up",
-                                 nic.name, device.gpu->id),
-                     "have its cable and switch port seen to; 'rdma link' shows its state"};
-    }
-  }
-  return std::nullopt;
+  return nearer_port_down(checked.seen.topology, checked.gpus);
 }
 
 std::optional<Finding> nccl_has_one_nic(const CheckedProcess& checked) {
@@ -220,6 +202,24 @@ void check_pages(Check& memory, const NodeSet& expected, const Observation& seen
 CpuSet usable_near_cpus(const CheckedProcess& checked) {
   const CpuSet& allowed = checked.seen.topology.allowed_cpus;
   return checked.gpus.empty() ? allowed : near_cpus(checked.gpus) & allowed;
+}
+
+std::optional<Finding> nearer_port_down(const Topology& topology, const RankGpus& gpus) {
+  const Nics candidates = candidate_nics(topology, {}).nics;
+  for (const Device& device : gpus) {
+    const Locality& place = device.gpu->locality;
+    // The uncabled second port of a card is no loss.
+    const Closeness best = nearest_nics(topology, candidates, place).closeness;
+    for (const Nic& nic : topology.nics) {
+      if (nic.kind == NicKind::ethernet || !nic.active_ports.empty()) continue;
+      if (closeness(topology, place, nic.locality) >= best) continue;
+      return Finding{Severity::warning, "port-down",
+                     fmt::format("{} is down, and is nearer to GPU {} than any NIC that is up",
+                                 nic.name, device.gpu->id),
+                     "have its cable and switch port seen to; 'rdma link' shows its state"};
+    }
+  }
+  return std::nullopt;
 }
 
 std::vector<Finding> find_process_faults(const CheckedProcess& checked) {

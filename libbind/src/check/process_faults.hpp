@@ -17,6 +17,8 @@ struct CheckedProcess {
 /// The allowed CPUs near its GPUs; without a GPU, all of them.
 CpuSet usable_near_cpus(const CheckedProcess& checked);
 
+std::optional<Finding> nearer_port_down(const Topology& topology, const RankGpus& gpus);
+
 std::vector<Finding> find_process_faults(const CheckedProcess& checked);
 
 /// Adds what only an inspection shows: threads that were left behind, and where the pages are.

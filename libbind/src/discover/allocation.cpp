@@ -26,15 +26,20 @@ std::optional<IdSet> granted_numbers(const Environment& environment, int usable)
   if (IdSet own = is_task ? slurm::step_gpus(environment) : batch; !own.empty()) return own;
 
   // A step that names no GPUs in an exclusive job has no variables of its own.
-  const int count = number_in(environment, "SLURM_GPUS_ON_NODE").value_or(batch.size());
+  const auto on_node = number_in(environment, "SLURM_GPUS_ON_NODE");
+  const bool is_heterogeneous = environment.contains("SLURM_HET_SIZE");
+  const int count = on_node.value_or(is_heterogeneous ? 0 : batch.size());
   if (count >= usable || (count == 0 && !slurm_may_manage_gpus(environment))) return std::nullopt;
-  const auto job = slurm::ask_for_job(environment);
+  const auto job = slurm::ask_for_job(environment, true);
   if (!job || job->shares_gpus) return std::nullopt;
   const std::string name = value_of(environment, "SLURMD_NODENAME");
-  const auto node = std::ranges::find(job->nodes, name, &slurm::JobNode::name);
-  if (node == job->nodes.end()) return std::nullopt;
-  if (node->gpus.empty() && !slurm::ask_if_gpus_are_managed(name)) return std::nullopt;
-  return node->gpus;
+  IdSet gpus;
+  for (const slurm::JobNode& node : job->nodes) {
+    if (node.name == name) gpus |= node.gpus;
+  }
+  if (gpus.empty() && !slurm::ask_if_gpus_are_managed(name)) return std::nullopt;
+  // Outside an exclusive job, such a step has asked for none.
+  return is_task && !on_node && gpus.size() < usable ? IdSet() : gpus;
 }
 
 /// Under a device cgroup Slurm counts the job's GPUs from 0 in every mask. A driver would have told

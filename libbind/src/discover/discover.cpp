@@ -112,8 +112,9 @@ Machine trust_file(const Discovery& discovery, const Words& interfaces) {
     number_as_driver_does(
         topology.gpus, *driver,
         {.all_cpus = topology.cpus, .environment = discovery.environment, .files_only = true});
-    if (driver->add_partitions != nullptr)
+    if (driver->add_partitions != nullptr) {
       driver->add_partitions(topology.gpus, discovery.environment);
+    }
   }
   read_rdma_state(topology.nics, interfaces);
   return machine;

@@ -31,8 +31,9 @@ bool port_has_address(const std::string& port) {
   for (int index = 0; index < most_gids; ++index) {
     const auto gid = read_kernel_file(fmt::format("{}/gids/{}", port, index));
     if (!gid && errno == ENOENT) break;
-    if (gid && !gid->starts_with("fe80") && gid->find_first_not_of("0:\n") != gid->npos)
+    if (gid && !gid->starts_with("fe80") && gid->find_first_not_of("0:\n") != gid->npos) {
       return true;
+    }
   }
   return false;
 }

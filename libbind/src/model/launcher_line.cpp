@@ -22,15 +22,18 @@ constexpr auto grammars = std::to_array<Grammar>({
     {{" allow-run-as-root bind-to-core bind-to-socket bycore bynode byslot continuous d debug"
       " debug-daemons debug-daemons-file debug-devel disable-recovery display-allocation"
       " display-devel-allocation display-devel-map display-diffable-map display-map display-topo"
-      " do-not-launch do-not-resolve enable-recovery fwd-mpirun-port get-stack-traces h help"
+      " do-not-launch do-not-resolve enable-recovery fwd-environment fwd-mpirun-port "
+      "get-stack-traces h help"
       " hetero-nodes index-argv-by-rank leave-session-attached merge-stderr-to-stdout no-local"
-      " nolocal no-oversubscribe nooversubscribe noprefix novm output-proctable oversubscribe"
+      " no-aggregate-help no-app-prefix no-ready-msg nolocal"
+      " no-oversubscribe nooversubscribe noprefix novm output-proctable oversubscribe"
       " pernode preload-binary q quiet report-bindings report-child-jobs-separately"
       " report-state-on-timeout s set-cwd-to-session-dir show-progress stop-in-app stop-in-init"
       " stop-on-exec tag-output timestamp-output tv use-hwthread-cpus use-regexp v V verbose"
       " version xml ",
       " add-host add-hostfile am app app-pmix-prefix bind-to c cartofile cf cpu-list cpu-set"
       " cpus-per-proc cpus-per-rank debugger default-hostfile display dvm forward-signals"
+      " bindto exec-agent initial-errhandler mapby rankby rtos"
       " gpu-support H hnp host hostfile keepalive launch-agent machinefile map-by max-restarts"
       " max-vm-size memory-alloc-kinds n N np npernode npersocket ompi-server output"
       " output-directory output-filename path personality pmix-prefix ppr prefix preload-files"
@@ -43,6 +46,7 @@ constexpr auto grammars = std::to_array<Grammar>({
       " pmi-port prepend-rank print-all-exitcodes profile skip-launch-node v verbose version ",
       " bind-to binding bootstrap bootstrap-exec configfile demux envlist errfile errfile-pattern f"
       " genvlist gpus-per-proc gpu-subdevs-per-proc host hostfile hostlist hosts iface launcher"
+      " memory-alloc-kinds"
       " launcher-exec localhost machinefile map-by membind n nameserver np order-nodes outfile"
       " outfile-pattern output-from ppn prepend-pattern rankmap rmk soft topolib usize wdir ",
       " env genv "}},

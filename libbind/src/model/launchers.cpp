@@ -169,6 +169,15 @@ void imitate_hydra(Environment& environment, int rank, int size) {
   environment[of_hydra.mark] = of_hydra.values(environment);
 }
 
+void forget_imitations(Environment& environment) {
+  const bool as_open_mpi = !is_genuine<of_open_mpi>(environment);
+  const bool as_hydra = !is_genuine<of_hydra>(environment);
+  std::erase_if(environment, [&](const auto& entry) {
+    return (as_open_mpi && entry.first.starts_with("OMPI_COMM_WORLD_")) ||
+           (as_hydra && entry.first.starts_with("MPI_LOCAL"));
+  });
+}
+
 bool is_rank_of_any_launcher(const Environment& environment) {
   return std::ranges::any_of(launchers,
                              [&](const auto& one) { return is_rank_of(one, environment); });

@@ -10,6 +10,9 @@ namespace rankbind {
 /// The id of the process that started this rank, set by rankbind whenever it binds one.
 inline constexpr std::string_view launcher_pid_variable = "RANKBIND_LAUNCHER_PID";
 
+/// A GPU mask that a hand-over gave every rank alike.
+inline constexpr std::string_view common_mask_variable = "RANKBIND_COMMON_MASK";
+
 /// A rank's plan, as JSON.
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 
@@ -72,6 +75,9 @@ struct Membership {
 /// marked, so that `find_membership` does not take the rank for that launcher's.
 void imitate_open_mpi(Environment& environment, int rank, int size);
 void imitate_hydra(Environment& environment, int rank, int size);
+
+/// Removes those that are left of them in a rank of an inner launcher.
+void forget_imitations(Environment& environment);
 
 bool is_rank_of_any_launcher(const Environment& environment);
 

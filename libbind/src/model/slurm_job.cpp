@@ -33,7 +33,11 @@ void add_nodes(Job& job, std::string_view line) {
     constexpr std::string_view marker = "(IDX:";
     const auto list = resource.find(marker);
     if (kind != "gpu" || list == resource.npos || resource.ends_with("N/A")) continue;
-    node.gpus |= IdSet::parse(resource.substr(list + marker.size()));
+    const IdSet gpus = IdSet::parse(resource.substr(list + marker.size()));
+    node.gpus |= gpus;
+    if (const auto fields = split(resource.substr(0, list), ':'); fields.size() == 3) {
+      node.gpu_types[std::string(fields[1])] += gpus.size();
+    }
   }
   node.gpu_count = node.gpus.size();
   for (auto& name : expand_host_list(field_in(line, "Nodes"), max_nodes - job.nodes.size())) {
@@ -51,12 +55,15 @@ void spread_counts(Job& job, int JobNode::*count, const Environment& environment
 
 }  // namespace
 
-std::optional<Job> parse_job(std::string_view record, const Environment& environment) {
+std::optional<Job> parse_job(std::string_view record, const Environment& environment,
+                             bool all_components) {
   const std::string id = value_of(environment, "SLURM_JOB_ID");
   Job job;
   // The other elements of an array, and components of a heterogeneous job, may be listed too.
   for (bool ours = false; const auto line : split(record, '\n')) {
-    if (line.starts_with("JobId=")) ours = field_in(line, "JobId") == id;
+    if (line.starts_with("JobId=")) {
+      ours = field_in(line, "JobId") == id || (all_components && field_in(line, "HetJobId") == id);
+    }
     if (!ours) continue;
     if (line.starts_with("NumNodes=")) {
       job.tasks = count_in(line, "NumTasks");

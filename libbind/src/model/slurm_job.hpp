@@ -17,6 +17,8 @@ struct JobNode {
   IdSet gpus;
   /// How many of the job's tasks Slurm made room for here, or 0 if it is not known.
   int tasks = 0;
+  /// How many GPUs it has of each type, where Slurm knows them by type.
+  std::map<std::string, int> gpu_types;
 };
 
 struct Job {
@@ -35,7 +37,9 @@ struct Job {
 };
 
 /// This process's job in the output of `scontrol show job -d`, or nothing if it is not there.
-std::optional<Job> parse_job(std::string_view record, const Environment& environment);
+/// With `all_components`, its nodes are those of all the parts of a heterogeneous job.
+std::optional<Job> parse_job(std::string_view record, const Environment& environment,
+                             bool all_components = false);
 
 /// What the variables say of the job, taking every node to have this one's GPUs.
 Job job_from_variables(const Environment& environment);

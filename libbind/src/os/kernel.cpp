@@ -226,7 +226,8 @@ SavedPolicy::~SavedPolicy() {
 
 void move_pages(pid_t pid, const NodeSet& from, const NodeSet& to) {
   if (migrate_pages(pid, max_nodes + 1, Mask(max_nodes, from).words(),
-                    Mask(max_nodes, to).words()) < 0) {
+                    Mask(max_nodes, to).words()) < 0 &&
+      errno != ESRCH && errno != EINVAL) {  // It has ended, or is a zombie.
     throw_errno("cannot move its pages");
   }
 }

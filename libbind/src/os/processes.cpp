@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/environment.hpp"
-#include "base/text.hpp"
+#include "base/lists.hpp"
 #include "os/files.hpp"
 #include "os/kernel.hpp"
 
@@ -43,6 +43,28 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   if (fields.size() < 3) return std::nullopt;
   return ProcessStatus{text.substr(open + 1, close - open - 1), fields[0].front(),
                        parse_integer(fields[1]).value_or(0), parse_integer(fields[2]).value_or(0)};
+}
+
+Processes all_processes() {
+  Processes processes;
+  for (const pid_t pid : list_numbers("/proc")) {
+    if (auto status = process_status(pid)) processes.emplace(pid, std::move(*status));
+  }
+  return processes;
+}
+
+std::vector<pid_t> family_of(const Processes& processes, pid_t pid,
+                             const std::vector<pid_t>& others) {
+  std::multimap<pid_t, pid_t> children;
+  for (const auto& [child, status] : processes) {
+    if (child != pid && !contains(others, child)) children.emplace(status.parent, child);
+  }
+  std::vector<pid_t> family{pid};
+  for (std::size_t next = 0; next < family.size(); ++next) {
+    const auto [first, last] = children.equal_range(family[next]);
+    for (auto child = first; child != last; ++child) family.push_back(child->second);
+  }
+  return family;
 }
 
 std::vector<Ancestor> read_ancestors() { return read_lineage(getppid()); }

@@ -23,6 +23,15 @@ struct ProcessStatus {
 
 std::optional<ProcessStatus> process_status(pid_t pid);
 
+using Processes = std::map<pid_t, ProcessStatus>;
+
+/// Every process that /proc shows.
+Processes all_processes();
+
+/// A process and its descendants, without those in `others` and theirs.
+std::vector<pid_t> family_of(const Processes& processes, pid_t pid,
+                             const std::vector<pid_t>& others = {});
+
 /// The parent first, and so on upward, as far as this PID namespace shows.
 std::vector<Ancestor> read_ancestors();
 

@@ -6,10 +6,11 @@
 
 namespace rankbind::slurm {
 
-std::optional<Job> ask_for_job(const Environment& environment) {
+std::optional<Job> ask_for_job(const Environment& environment, bool all_components) {
   const std::string id = value_of(environment, "SLURM_JOB_ID");
   if (!parse_integer<unsigned>(id)) return std::nullopt;
-  return parse_job(command_output({"scontrol", "-d", "show", "job", id}), environment);
+  return parse_job(command_output({"scontrol", "-d", "show", "job", id}), environment,
+                   all_components);
 }
 
 int ask_for_gpus_per_task(const Environment& environment) {

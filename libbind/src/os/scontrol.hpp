@@ -7,7 +7,7 @@
 namespace rankbind::slurm {
 
 /// The record of this process's job. Nothing if scontrol is missing or does not answer.
-std::optional<Job> ask_for_job(const Environment& environment);
+std::optional<Job> ask_for_job(const Environment& environment, bool all_components = false);
 
 /// What --gpus-per-task was for this task's step, or 0.
 int ask_for_gpus_per_task(const Environment& environment);

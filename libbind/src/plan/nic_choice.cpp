@@ -186,8 +186,9 @@ std::vector<NearestNics> assign_nics(const Topology& topology, const Nics& candi
   }
   std::vector<Sharers> groups;
   groups.reserve(sharers.size());
-  for (auto& [key, members] : sharers)
+  for (auto& [key, members] : sharers) {
     groups.push_back({{key.first, key.second}, std::move(members)});
+  }
   divide_among(groups, candidates);
   for (auto& [nearest, group, nics] : groups) {
     std::ranges::sort(nics);

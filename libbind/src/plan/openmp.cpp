@@ -109,8 +109,9 @@ Places within(Places places, const CpuSet& cpus) {
 
 Places hardware_threads(const Topology& topology, const CpuSet& cpus) {
   Places places;
-  for (auto& unit : CpuLayout(topology).units(cpus, Granularity::thread))
+  for (auto& unit : CpuLayout(topology).units(cpus, Granularity::thread)) {
     places.push_back(unit.cpus);
+  }
   return places;
 }
 

@@ -13,6 +13,10 @@ namespace {
 /// Whether the launcher itself had our GPU mask, or was told it, so that every rank has the same.
 bool mask_is_common(const Topology& topology, const Membership& member,
                     const Environment& environment) {
+  const auto common = lookup(environment, common_mask_variable);
+  if (common && visible_gpus(topology, environment).masks.ends_with("=" + quote(*common))) {
+    return true;
+  }
   if (!member.launcher_process) return false;
   const auto parts = member.launcher_line().parts;
   return std::ranges::all_of(traits(topology.vendor).mask.all_masks(), [&](const auto& name) {

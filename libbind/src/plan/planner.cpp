@@ -259,8 +259,9 @@ std::string Planner::use_for_idle_cpus(const Plan& plan, const std::vector<Share
   const auto is_near_idle_cpus = [&](int id) {
     return find_gpu(topology_, id)->locality.cpus.intersects(idle - near);
   };
-  if (std::ranges::any_of(plan.idle.gpus, is_near_idle_cpus))
+  if (std::ranges::any_of(plan.idle.gpus, is_near_idle_cpus)) {
     return "more ranks (-n), on the idle GPUs,";
+  }
   return idle.intersects(near) ? "--cores shared"
                                : "ranks with --gpus-per-rank 0, or a larger --cores-per-rank,";
 }

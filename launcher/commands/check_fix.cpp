@@ -1,0 +1,130 @@
+#include "commands/check_fix.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/errors.hpp"
+#include "base/messages.hpp"
+#include "check/repair.hpp"
+#include "model/queries.hpp"
+#include "os/files.hpp"
+#include "os/processes.hpp"
+#include "process/apply.hpp"
+#include "process/own_share.hpp"
+
+namespace rankbind {
+namespace {
+
+bool is_own_process(pid_t pid) {
+  struct stat status {};
+  return stat(fmt::format("/proc/{}", pid).c_str(), &status) == 0 && status.st_uid == geteuid();
+}
+
+/// Never more than its launcher had to hand out, or than Slurm gave it.
+CpuSet pool_of(const Observation& seen) {
+  const CpuSet& allowed = seen.topology.allowed_cpus;
+  std::optional<CpuSet> pool;
+  if (seen.member) pool = launcher_pool(seen.topology, *seen.member, seen.environment, seen.cpus);
+  if (!pool && seen.environment.contains("SLURM_JOB_ID")) pool = seen.cpus;
+  return pool && pool->intersects(allowed) ? *pool & allowed : allowed;
+}
+
+std::vector<Examined> fixable_processes(RunningAudit found, bool only_own) {
+  std::vector<Examined> processes;
+  for (std::size_t at = 0; at < found.processes.size(); ++at) {
+    Observation& seen = found.processes[at];
+    Record& record = found.audit.records[at];
+    if (std::ranges::count(record.findings, "unreadable", &Finding::kind) > 0) continue;
+    if (only_own && !is_own_process(seen.inspected->pid)) {
+      if (!record.ok()) {
+        say(fmt::format("pid {} is another user's; name it with --pid to fix it", *record.pid));
+      }
+      continue;
+    }
+    CpuSet pool = pool_of(seen);
+    processes.push_back({std::move(seen), std::move(record), std::move(pool)});
+  }
+  return processes;
+}
+
+/// The process and its children, other than `others`, which have shares of their own.
+std::vector<pid_t> members_of(const Inspection& process, const std::vector<pid_t>& others) {
+  const Processes all = all_processes();
+  std::vector<pid_t> members = family_of(all, process.pid, others);
+  for (const pid_t relative : process.relatives) {
+    for (const pid_t pid : family_of(all, relative, others)) members.push_back(pid);
+  }
+  std::ranges::sort(members);
+  members.erase(std::unique(members.begin(), members.end()), members.end());
+  std::erase(members, getpid());
+  return members;
+}
+
+std::vector<pid_t> threads_of(const std::vector<pid_t>& pids) {
+  std::vector<pid_t> threads;
+  for (const pid_t pid : pids) {
+    for (const pid_t thread : list_numbers(fmt::format("/proc/{}/task", pid))) {
+      threads.push_back(thread);
+    }
+  }
+  return threads;
+}
+
+/// Returns what was done, or why it was not.
+Words carry_out(const Repair& repair, const Observation& seen, const std::vector<pid_t>& others,
+                bool dry_run) {
+  const auto members = [&] { return members_of(*seen.inspected, others); };
+  const char* verb = dry_run ? "would move" : "moved";
+  Words account;
+  const auto attempt = [&](const std::string& what, const auto& action) {
+    try {
+      if (!dry_run) action();
+      account.push_back(fmt::format("{} {}", verb, what));
+    } catch (const SystemError& error) {
+      account.push_back(fmt::format("could not move {}: {}", what, error_text(error.number())));
+    }
+  };
+  if (!repair.cpus.empty()) {
+    const auto now = members();
+    attempt(fmt::format("{} in {} process{} to CPUs {}",
+                        count_of(std::ssize(threads_of(now)), "thread"), now.size(),
+                        now.size() == 1 ? "" : "es", repair.cpus.str()),
+            [&] { move_threads([&] { return threads_of(members()); }, repair.cpus); });
+  }
+  // A page is in GPU memory or HBM because the program put it there.
+  const NodeSet far = home_nodes(seen.topology, seen.topology.cpus) - repair.nodes;
+  if (!repair.nodes.empty() && !far.empty()) {
+    attempt("its pages to NUMA node " + repair.nodes.str(), [&] {
+      for (const pid_t pid : members()) kernel::move_pages(pid, far, repair.nodes);
+    });
+  }
+  if (!repair.needs_restart.empty()) {
+    account.push_back("only a restart can change " + join(repair.needs_restart, ", "));
+  }
+  return account;
+}
+
+}  // namespace
+
+void fix_running(const Placement& placement, const CheckCriteria& criteria,
+                 const std::vector<pid_t>& pids, const FixOptions& options) {
+  RunningAudit found = audit_running(placement, criteria, pids);
+  std::vector<pid_t> all;
+  all.reserve(found.processes.size());
+  for (const Observation& process : found.processes) all.push_back(process.inspected->pid);
+  const auto processes = fixable_processes(std::move(found), pids.empty());
+
+  Words lines;
+  for (const Repair& repair : plan_repairs(processes, criteria)) {
+    const Observation& seen = processes[repair.process].seen;
+    for (const auto& step : carry_out(repair, seen, all, options.dry_run)) {
+      lines.push_back(fmt::format("pid {} ({}): {}", seen.inspected->pid,
+                                  printable(seen.inspected->name), step));
+    }
+  }
+  if (lines.empty()) lines.emplace_back("There is nothing to rebind.");
+  if (!options.json) return print(join(lines, "\n") + "\n\n");
+  for (const auto& line : lines) say(line);
+}
+
+}  // namespace rankbind

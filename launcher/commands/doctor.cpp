@@ -1,0 +1,61 @@
+#include "base/json.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
+#include "check/diagnosis.hpp"
+#include "commands/commands.hpp"
+#include "commands/shared_options.hpp"
+#include "discover/node_settings.hpp"
+#include "render/audit_summary.hpp"
+
+namespace rankbind {
+namespace {
+
+std::string diagnosis_json(const Diagnosis& diagnosis, bool ok) {
+  Json findings = Json::array();
+  for (const auto& [severity, kind, cause, fix] : diagnosis.findings) {
+    findings.push_back(
+        {{"status", name_of(severity)}, {"kind", kind}, {"cause", cause}, {"fix", fix}});
+  }
+  return to_text({{"schema", json_schema},
+                  {"ok", ok},
+                  {"host", host_name()},
+                  {"findings", findings},
+                  {"notes", diagnosis.notes},
+                  {"unknown", diagnosis.unknown}}) +
+         '\n';
+}
+
+std::string diagnosis_text(const Diagnosis& diagnosis, const Topology& topology) {
+  std::string text;
+  for (const Finding& finding : diagnosis.findings) text += finding_text(finding);
+  for (const auto& note : diagnosis.notes) text += fmt::format("note: {}\n", printable(note));
+  if (!diagnosis.unknown.empty()) {
+    text += fmt::format("unknown: {}\n", join(diagnosis.unknown, "; "));
+  }
+  return text +
+         fmt::format(
+             "{}, with {}: {}\n", host_name(), count_of(length(topology.gpus), "GPU"),
+             diagnosis.findings.empty() ? "ok" : count_of(length(diagnosis.findings), "finding"));
+}
+
+}  // namespace
+
+int doctor_command(std::span<const std::string> words) {
+  auto placement = Placement::from_environment();
+  bool json = false;
+  CommandLine line("rankbind doctor", "[options]",
+                   "Find this node's settings that waste a good binding. It needs no root.");
+  line.add("Options", machine_options(placement));
+  line.add("Options",
+           {{"--strict", "", "exit with 1 for a warning too", set_to(placement.strict, true)},
+            {"--json", "", "print one line of JSON", set_to(json, true)}});
+  line.parse(words);
+
+  const Topology topology = placement.discover().topology;
+  const Diagnosis diagnosis = diagnose(topology, read_node_settings(topology));
+  const bool ok = Audit{{}, diagnosis.findings, placement.strict}.ok();
+  print(json ? diagnosis_json(diagnosis, ok) : diagnosis_text(diagnosis, topology));
+  return ok ? 0 : exit_status::check_failed;
+}
+
+}  // namespace rankbind

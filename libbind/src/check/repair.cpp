@@ -1,0 +1,113 @@
+#include "check/repair.hpp"
+
+#include "base/environment.hpp"
+#include "base/lists.hpp"
+#include "check/compare.hpp"
+#include "plan/shares.hpp"
+
+namespace rankbind {
+namespace {
+
+bool has_finding(const Record& record, const Words& kinds) {
+  return std::ranges::any_of(record.findings, [&](auto& one) { return contains(kinds, one.kind); });
+}
+
+bool has_wrong_cpus(const Record& record) {
+  const bool far_by_first_touch =
+      record.report.memory.status == Status::fail && record.report.against == Reference::topology;
+  return record.report.cpu.status == Status::fail || far_by_first_touch ||
+         has_finding(record, {"shared-cores", "one-core", "main-thread"});
+}
+
+/// Gives shares of one pool to processes that no plan or file places.
+void divide_pool(const std::vector<Examined>& processes, const std::vector<std::size_t>& members,
+                 const CheckCriteria& criteria, std::vector<Repair>& repairs) {
+  const auto is_wrong = [&](std::size_t at) { return has_wrong_cpus(processes[at].record); };
+  if (std::ranges::none_of(members, is_wrong)) return;
+  const auto& [first, first_record, pool] = processes[members[0]];
+  const Topology& topology = first.topology;
+  std::vector<RankGpus> gpus;
+  bool is_whole_job = first.member && first.member->local_size == length(members);
+  for (const std::size_t at : members) {
+    const auto& [seen, record, own_pool] = processes[at];
+    is_whole_job &= record.uses.launcher == first_record.uses.launcher;
+    RankGpus& own = gpus.emplace_back(
+        find_gpu_use(seen, criteria.gpu_id ? IdSet{*criteria.gpu_id} : IdSet()).gpus);
+    for (Device& device : own) device.gpu = &require_gpu(topology, device.gpu->id);
+  }
+  // Otherwise, processes that we were not shown may be using the other GPUs.
+  const Request request{.cores = is_whole_job ? CoreMode::split : CoreMode::per_gpu};
+  const auto shares =
+      assign_shares(topology, CpuLayout(topology), request, pool, {}, std::move(gpus));
+  // One that is right stays, unless it is pinned where another is going.
+  CpuSet claimed;
+  for (bool moved = true; std::exchange(moved, false);) {
+    for (std::size_t at = 0; at < members.size(); ++at) {
+      Repair& repair = repairs[members[at]];
+      const bool is_in_the_way = processes[members[at]].record.uses.cpus.intersects(claimed);
+      if (!repair.cpus.empty() || !(is_wrong(members[at]) || is_in_the_way)) continue;
+      claimed |= repair.cpus = shares[at].cpus;
+      repair.nodes = choose_memory(topology, repair.cpus).nodes;
+      moved = true;
+    }
+  }
+}
+
+Words restart_reasons(const Examined& process, const Repair& repair) {
+  const auto& [seen, record, pool] = process;
+  const Report& report = record.report;
+  Words reasons;
+  if (report.gpu.status == Status::fail || has_finding(record, {"shared-gpu", "foreign-gpu"})) {
+    reasons.emplace_back("its GPU");
+  }
+  if (report.network.status == Status::fail ||
+      has_finding(record, {"fabric-differs", "nccl-differs"})) {
+    reasons.emplace_back("its NICs");
+  }
+  const auto& policy = seen.policy;
+  const bool steers_elsewhere =
+      policy && !repair.nodes.empty() && !repair.nodes.includes(policy->nodes);
+  const bool lost_policy = report.against == Reference::plan && policy == NumaPolicy{} &&
+                           report.memory.status == Status::fail;
+  if (steers_elsewhere || lost_policy) {
+    reasons.push_back(fmt::format("its memory policy ({})", policy->str()));
+  }
+  if (has_finding(record, {"busy-threads"}) && !has_wrong_cpus(record)) {
+    reasons.emplace_back("its number of threads");
+  }
+  if (record.uses.planned && has_finding(record, {"shared-cores"})) {
+    reasons.emplace_back("its plan, which overlaps another launch's");
+  }
+  return reasons;
+}
+
+}  // namespace
+
+std::vector<Repair> plan_repairs(const std::vector<Examined>& processes,
+                                 const CheckCriteria& criteria) {
+  std::vector<Repair> repairs(processes.size());
+  std::map<CpuSet, std::vector<std::size_t>> unplaced;
+  for (std::size_t at = 0; at < processes.size(); ++at) {
+    const auto& [seen, record, pool] = processes[at];
+    Repair& repair = repairs[at];
+    repair.process = at;
+    const Expectation expected = choose_expectation(seen, criteria);
+    if (record.report.memory.status == Status::fail) repair.nodes = expected.memory.value.nodes;
+    if (expected.against == Reference::topology) {
+      unplaced[pool].push_back(at);
+    } else if (record.report.cpu.status == Status::fail || has_finding(record, {"main-thread"})) {
+      repair.cpus = expected.cpu.value & seen.topology.allowed_cpus;
+      repair.nodes = expected.memory.value.nodes;
+    }
+  }
+  for (const auto& [pool, members] : unplaced) divide_pool(processes, members, criteria, repairs);
+  for (Repair& repair : repairs) {
+    repair.needs_restart = restart_reasons(processes[repair.process], repair);
+  }
+  std::erase_if(repairs, [](const Repair& one) {
+    return one.cpus.empty() && one.nodes.empty() && one.needs_restart.empty();
+  });
+  return repairs;
+}
+
+}  // namespace rankbind

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "model/node_settings.hpp"
+
+namespace rankbind {
+
+/// This node's, for the topology's NUMA nodes and devices. It needs no root.
+NodeSettings read_node_settings(const Topology& topology);
+
+}  // namespace rankbind
