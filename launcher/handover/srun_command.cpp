@@ -46,9 +46,13 @@ void request_gpus(LauncherCommand& command, const JobNodes& nodes, const slurm::
   if (total == 0) return;
   // It also finds no GPUs of several types for a request that names none.
   Words typed;
-  for (const auto& [type, count] : types) typed.push_back(fmt::format("{}:{}", type, count));
+  long long untyped = total;
+  for (const auto& [type, count] : types) {
+    typed.push_back(fmt::format("{}:{}", type, count));
+    untyped -= count;
+  }
   command.add({fmt::format("--gpus{}={}", per_node ? "-per-node" : "",
-                           typed.size() > 1 ? join(typed) : std::to_string(total))});
+                           typed.size() > 1 && untyped == 0 ? join(typed) : std::to_string(total))});
   if (per_node) command.variables.erase("SLURM_GPUS_PER_NODE");
 }
 

@@ -16,7 +16,8 @@ def plan_of(path, *options, **more):
 
 def with_kinds(text, *kinds):
     tags = "".join(
-        f'<cpukind cpuset="{cpus}" forced_efficiency="{i}"><info name="{name}" value="{value}"/></cpukind>'
+        f'<cpukind cpuset="{cpus}" forced_efficiency="{i}">'
+        f'<info name="{name}" value="{value}"/></cpukind>'
         for i, (cpus, name, value) in enumerate(kinds)
     )
     return text.replace("</topology>", tags + "</topology>")
@@ -278,9 +279,10 @@ class TestOnTheEmulatedNode:
             assert ("rankbind: warning" in result.err) != harmless, setting
 
     def test_fix_moves_threads_children_and_pages(self, vm):
-        script = """exec 3< <(CUDA_VISIBLE_DEVICES=0 exec taskset -c 0 resident touch=16 child=1 idle=2)
+        script = """
+            exec 3< <(CUDA_VISIBLE_DEVICES=0 exec taskset -c 0 resident touch=16 child=1 idle=2)
             read -r pid <&3; child=$(pgrep -P $pid)
-            show() { cat /proc/{$pid,$child}/task/*/status | grep Cpus_allowed_list | cut -f2 | sort -u; }
+            show() { sed -n 's/Cpus_allowed_list://p' /proc/{$pid,$child}/task/*/status | uniq; }
             rankbind check --pid $pid --fix --dry-run >&2; echo $? $(show)
             rankbind check --pid $pid --fix >&2; echo $? $(show)
             grep -h 'anon=4096' /proc/$pid/numa_maps | grep -o 'N[0-9]=[0-9]*'; kill $pid"""
@@ -289,10 +291,15 @@ class TestOnTheEmulatedNode:
         assert "would move 4 threads in 2 processes to CPUs 12-15" in result.err
 
     def test_fix_divides_cores_spares_the_healthy_and_names_what_needs_a_restart(self, vm):
-        script = """start() { exec 3< <(CUDA_VISIBLE_DEVICES=$1 exec numactl ${@:2} resident); read -r pid <&3; pids+=($pid); }
+        script = """
+            start() {
+              exec 3< <(CUDA_VISIBLE_DEVICES=$1 exec numactl ${@:2} resident)
+              read -r pid <&3; pids+=($pid)
+            }
             start 1 -C 0; start 2 -C 0 -m 0; start 0 -N 3
             rankbind check --fix --pid ${pids[@]} >&2; echo $?
-            for pid in ${pids[@]}; do grep Cpus_allowed_list /proc/$pid/status | cut -f2; done; kill ${pids[@]}"""
+            for pid in ${pids[@]}; do grep Cpus_allowed_list /proc/$pid/status | cut -f2; done
+            kill ${pids[@]}"""
         result = vm(script)
         assert result.out.split() == ["1", "4-5", "6-7", "12-15"], result.err
         assert result.err.count("only a restart can change its memory policy (strict 0)") == 1
@@ -301,7 +308,8 @@ class TestOnTheEmulatedNode:
 SYSFS = """mount -t tmpfs none /sys/class; mount -t tmpfs none /dev; mknod -m 666 /dev/null c 1 3
 mkdir /dev/shm /dev/infiniband; ip link set lo up; ip link add br0 type veth peer name net0
 for name in br0 net0; do ip link set $name up; done
-ip address add 10.1.0.1/24 dev br0; ip address add 10.2.0.1/24 dev net0; ip route add default dev br0
+ip address add 10.1.0.1/24 dev br0; ip address add 10.2.0.1/24 dev net0
+ip route add default dev br0
 for i in 0 1; do
   mkdir -p /sys/class/infiniband/mlx5_$i/ports/1 /sys/class/infiniband_verbs/uverbs$i
   echo mlx5_$i >/sys/class/infiniband_verbs/uverbs$i/ibdev; touch /dev/infiniband/uverbs$i

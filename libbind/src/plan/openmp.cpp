@@ -62,12 +62,14 @@ CpuSet read_place(std::string_view text) {
 /// "{0:4}:2:4,{9},10".
 Places read_place_list(std::string_view text) {
   Places places;
-  for (const auto entry : split_outside_brackets(text)) {
+  for (auto entry : split_outside_brackets(text)) {
+    const bool is_excluded = entry.starts_with('!');
+    if (is_excluded) entry.remove_prefix(1);
     const auto open = entry.find('{');
     const auto end = std::min(entry.find(open == entry.npos ? ':' : '}'), entry.size());
     const CpuSet place =
         read_place(entry.substr(0, end).substr(open == entry.npos || open > end ? 0 : open + 1));
-    if (entry.starts_with('!')) {
+    if (is_excluded) {
       std::erase(places, place);
       continue;
     }
