@@ -121,8 +121,13 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
   options.run.places = line.has(Option::places) || !options.run.hosts.empty();
   for (const auto& [name, value, traits] : line.given()) {
     Words given{name};
-    if (value) {
-      given.push_back(name == "--expected" ? std::filesystem::absolute(*value).native() : *value);
+    if (value) given.push_back(*value);
+    if (name == "--expected" && options.run.places) {
+      if (!std::filesystem::is_regular_file(*value)) {
+        reject("--expected: each probe reads {} itself, so it must be a file and no pipe",
+               quote(*value));
+      }
+      given.back() = std::filesystem::absolute(*value);
     }
     if ((traits & Option::for_probes) != 0) {
       options.for_probes.insert(options.for_probes.end(), given.begin(), given.end());
@@ -183,7 +188,8 @@ int check_command(std::span<const std::string> words) {
   if (options.all || !options.pids.empty()) {
     const Placement& placement = options.run.placement;
     if (options.fix) {
-      fix_running(placement, options.criteria, options.pids, {options.dry_run, options.json});
+      options.pids =
+          fix_running(placement, options.criteria, options.pids, {options.dry_run, options.json});
     }
     return conclude(audit_running(placement, options.criteria, options.pids).audit, options);
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/errors.hpp"
+#include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "check/repair.hpp"
 #include "model/queries.hpp"
@@ -29,22 +30,37 @@ CpuSet pool_of(const Observation& seen) {
   return pool && pool->intersects(allowed) ? *pool & allowed : allowed;
 }
 
-std::vector<Examined> fixable_processes(RunningAudit found, bool only_own) {
-  std::vector<Examined> processes;
+/// Adds the processes that could be read, unless they are there already.
+template <typename MayMove>
+void add_examined(std::vector<Examined>& processes, RunningAudit found, MayMove may_move) {
   for (std::size_t at = 0; at < found.processes.size(); ++at) {
     Observation& seen = found.processes[at];
     Record& record = found.audit.records[at];
-    if (std::ranges::count(record.findings, "unreadable", &Finding::kind) > 0) continue;
-    if (only_own && !is_own_process(seen.inspected->pid)) {
-      if (!record.ok()) {
-        say(fmt::format("pid {} is another user's; name it with --pid to fix it", *record.pid));
-      }
+    const auto is_known = [&](const Examined& one) {
+      return one.record.pid == record.pid || contains(seen.inspected->relatives, one.record.pid);
+    };
+    if (std::ranges::count(record.findings, "unreadable", &Finding::kind) > 0 ||
+        std::ranges::any_of(processes, is_known)) {
       continue;
     }
     CpuSet pool = pool_of(seen);
-    processes.push_back({std::move(seen), std::move(record), std::move(pool)});
+    const bool moves = may_move(record);
+    processes.push_back({std::move(seen), std::move(record), std::move(pool), moves});
   }
-  return processes;
+}
+
+/// A launcher's ranks have GPUs and shares of their own, and must not be moved as its children.
+std::vector<pid_t> ranks_in_place_of_launchers(const std::vector<pid_t>& pids,
+                                               const std::vector<pid_t>& ranks) {
+  const Processes all = all_processes();
+  std::vector<pid_t> chosen;
+  for (const pid_t pid : pids) {
+    auto below = family_of(all, pid);
+    std::erase_if(below, [&](pid_t one) { return !contains(ranks, one); });
+    if (below.empty() || below[0] == pid) below = {pid};
+    for (const pid_t one : below) append_unique(chosen, one);
+  }
+  return chosen;
 }
 
 /// The process and its children, other than `others`, which have shares of their own.
@@ -106,13 +122,30 @@ Words carry_out(const Repair& repair, const Observation& seen, const std::vector
 
 }  // namespace
 
-void fix_running(const Placement& placement, const CheckCriteria& criteria,
-                 const std::vector<pid_t>& pids, const FixOptions& options) {
-  RunningAudit found = audit_running(placement, criteria, pids);
+std::vector<pid_t> fix_running(const Placement& placement, const CheckCriteria& criteria,
+                               std::vector<pid_t> pids, const FixOptions& options) {
+  // The node's other ranks matter even if they are not to be moved: they have cores too.
+  RunningAudit node = audit_running(placement, pids.empty() ? criteria : CheckCriteria(), {});
   std::vector<pid_t> all;
-  all.reserve(found.processes.size());
-  for (const Observation& process : found.processes) all.push_back(process.inspected->pid);
-  const auto processes = fixable_processes(std::move(found), pids.empty());
+  all.reserve(node.processes.size());
+  for (const Observation& process : node.processes) all.push_back(process.inspected->pid);
+  pids = ranks_in_place_of_launchers(pids, all);
+
+  std::vector<Examined> processes;
+  if (!pids.empty()) {
+    add_examined(processes, audit_running(placement, criteria, pids), [](auto&) { return true; });
+  }
+  add_examined(processes, std::move(node), [&](const Record& record) {
+    if (!pids.empty()) return false;
+    const bool is_own = is_own_process(record.pid.value());
+    if (!is_own && !record.ok()) {
+      say(fmt::format("pid {} is another user's; name it with --pid to fix it", *record.pid));
+    }
+    return is_own;
+  });
+  // So that separate calls for separate processes come to the same shares.
+  std::ranges::sort(processes, {}, [](const Examined& one) { return one.record.pid; });
+  all.insert(all.end(), pids.begin(), pids.end());
 
   Words lines;
   for (const Repair& repair : plan_repairs(processes, criteria)) {
@@ -123,8 +156,9 @@ void fix_running(const Placement& placement, const CheckCriteria& criteria,
     }
   }
   if (lines.empty()) lines.emplace_back("There is nothing to rebind.");
-  if (!options.json) return print(join(lines, "\n") + "\n\n");
-  for (const auto& line : lines) say(line);
+  for (const auto& line : lines) options.json ? say(line) : print(line + '\n');
+  if (!options.json) print("\n");
+  return pids;
 }
 
 }  // namespace rankbind

@@ -12,6 +12,7 @@ constexpr std::string_view empty_word = "%";
 
 std::string escape(std::string_view word, bool may_be_option) {
   if (word.empty()) return std::string(empty_word);
+  may_be_option &= word != "--bind-to";  // Open MPI 5 takes it for its own, wherever it stands.
   std::string result;
   for (const char letter : word) {
     const bool special_first =

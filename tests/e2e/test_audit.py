@@ -140,11 +140,11 @@ def test_probes_give_one_table(two_gpus):
 
 
 def test_probes_name_a_misspelt_device_and_openmp(two_gpus):
-    env = {"UCX_NET_DEVICES": "mlx5-0:1", "OMP_PROC_BIND": "true"}
+    env = {"UCX_NET_DEVICES": "mlx5-0:1", "OMP_PROC_BIND": "master"}
     result = rankbind("check", "-n", "1", "--topology", two_gpus, env=env)
     assert result.status == 1 and "did you mean 'mlx5_0'?" in result.out
     assert "fix: export UCX_NET_DEVICES=mlx5_0:1," in result.out
-    assert "fix: unset OMP_PROC_BIND OMP_PLACES" in result.out
+    assert "fix: unset OMP_PROC_BIND;" in result.out
 
 
 def test_a_rank_of_mpirun_can_be_its_own_probe(two_gpus):

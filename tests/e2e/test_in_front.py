@@ -123,7 +123,8 @@ def test_our_options_survive_openmpi5():
 
 WORKER = """
 import os, sys
-print(os.environ["RANK"], os.sched_getaffinity(0), sys.argv[1:], sys.prefix + "\\n", end="")
+line = f"{os.environ['RANK']} {os.sched_getaffinity(0)} {sys.argv[1:]} {sys.prefix}\\n"
+os.write(1, line.encode())
 """
 
 

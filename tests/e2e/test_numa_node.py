@@ -251,7 +251,7 @@ def test_a_device_cgroup_renumbers_gpus_and_nvml_stays_closed(driver):
         echo $$ >job/cgroup.procs
         CUDA_VISIBLE_DEVICES=1 rankbind probe && test ! -e $NVML_STAND_IN.opened
     """).probes()
-    assert (probe["cpus"], probe["env"]["CUDA_VISIBLE_DEVICES"]) == ("0-3", "GPU-33")
+    assert (probe["cpus"], probe["env"]["CUDA_VISIBLE_DEVICES"]) == ("0-3", "1")
 
 
 def test_nvml_finds_a_mig_instances_gpu(driver):

@@ -142,6 +142,14 @@ def test_a_saved_plan_with_uuids_passes_on_the_same_gpus(xml, tmp_path, visible)
     )
 
 
+def test_openmp_that_will_pile_ranks_on_one_core_fails(two_gpus):
+    check = ["check", "--topology", two_gpus, "-n", 2]
+    env = {"OMP_PLACES": "cores", "OMP_NUM_THREADS": "1"}
+    rankbind(*check, "--strict", env=env).ok()
+    piled = rankbind(*check, "--cores", "shared", env=env)
+    assert piled.status == 1 and "OpenMP will pin several ranks' threads" in piled.out
+
+
 def test_cpus_beyond_the_file_get_a_verdict(xml):
     need(len(CPUS) >= 2, "two CPUs")
     path = xml(machine([[[gpu()]]], cores=1, cpu_ids=CPUS[:1]))
@@ -290,6 +298,18 @@ class TestOnTheEmulatedNode:
         assert result.out.splitlines() == ["1 0", "0 12-15", "N3=4096"], result.err
         assert "would move 4 threads in 2 processes to CPUs 12-15" in result.err
 
+    def test_fix_leaves_a_healthy_launchers_ranks_alone(self, vm):
+        script = """exec 3< <(exec rankbind resident); launcher=$!
+            pids=$(head -4 <&3); rankbind check --fix --pid $launcher; echo $?; kill $launcher; wait"""
+        out = vm(script).out
+        assert out.startswith("There is nothing to rebind.") and out.endswith(
+            "4 ranks on 1 node: ok\n0\n"
+        )
+
+    def test_a_far_nic_that_the_plan_kept_is_named(self, vm):
+        result = vm("UCX_NET_DEVICES=rxe1:1 rankbind check -n 1 -g 0 --strict")
+        assert result.status == 1 and "far-nic" in result.out
+
     def test_fix_divides_cores_spares_the_healthy_and_names_what_needs_a_restart(self, vm):
         script = """
             start() {
@@ -312,7 +332,7 @@ ip address add 10.1.0.1/24 dev br0; ip address add 10.2.0.1/24 dev net0
 ip route add default dev br0
 for i in 0 1; do
   mkdir -p /sys/class/infiniband/mlx5_$i/ports/1 /sys/class/infiniband_verbs/uverbs$i
-  echo mlx5_$i >/sys/class/infiniband_verbs/uverbs$i/ibdev; touch /dev/infiniband/uverbs$i
+  echo mlx5_$i >/sys/class/infiniband_verbs/uverbs$i/ibdev; mknod /dev/infiniband/uverbs$i c 1 3
 done
 cd /sys/class/infiniband
 """
@@ -323,6 +343,9 @@ cd /sys/class/infiniband
     [
         (":", "mlx5_0:1,br0"),
         ("mkdir -p ../net/br0/bridge", "mlx5_0:1,net0"),
+        ("ip address flush br0; ip address add 169.254.0.1/16 dev br0", "mlx5_0:1,net0"),
+        ("rm /dev/infiniband/uverbs0; touch /dev/infiniband/uverbs0", "mlx5_1:1,br0"),
+        ("cd mlx5_0/ports; mkdir 2; echo InfiniBand >2/link_layer", "mlx5_0:2,br0"),
         ("echo '4: RNIC' >mlx5_0/node_type", "mlx5_1:1,br0"),
         ("echo Ethernet >mlx5_0/ports/1/link_layer", "mlx5_1:1,br0"),
         ("echo '7: unspecified' | tee mlx5_0/node_type >mlx5_1/node_type", ""),

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness import rankbind
 from launches import batch
 
 RANK = """sh -c 'echo $TAG ${RANKBIND_RANK-$SLURM_PROCID} $(hostname) "[$CUDA_VISIBLE_DEVICES]"'"""
@@ -94,10 +95,18 @@ def test_a_count_follows_uneven_gpus_and_keeps_gpus_per_task(each_slurm, four_gp
     assert [text_of(one) for one in ranks.values()] == expected
 
 
-def test_tasks_per_gpu_are_neighbours_and_have_slurms_numbers(each_slurm, four_gpus):
-    script = f"rankbind --topology {four_gpus} sh -c 'echo $SLURM_PROCID $CUDA_VISIBLE_DEVICES'"
-    out = each_slurm(batch("-N1 -O --gpus=2 --ntasks-per-gpu=2", script)).ok().out
-    assert sorted(out.splitlines()) == ["0 0", "1 0", "2 1", "3 1"]
+def test_ranks_on_one_node_have_slurms_numbers(each_slurm):
+    script = "rankbind sh -c 'echo $SLURM_PROCID $SLURM_LOCALID'"
+    assert sorted(each_slurm(batch("-N1 -n2", script)).ok().out.splitlines()) == ["0 0", "1 1"]
+
+
+def test_tasks_per_gpu_are_neighbours(four_gpus):
+    """The rig's nodes are too small for this job, so its variables stand for it."""
+    job = {"JOB_ID": "none", "JOB_NUM_NODES": "1", "NTASKS": "4", "NTASKS_PER_GPU": "2"}
+    env = {f"SLURM_{name}": value for name, value in job.items()}
+    env |= {"SLURMD_NODENAME": "n1", "CUDA_VISIBLE_DEVICES": "2,3"}
+    probes = rankbind("--topology", four_gpus, "probe", env=env).probes()
+    assert [one["env"]["CUDA_VISIBLE_DEVICES"] for one in probes] == ["2", "2", "3", "3"]
 
 
 def test_a_lone_task_keeps_all_of_its_gpus(each_slurm, four_gpus):
@@ -136,7 +145,7 @@ class TestBesideAnotherJob:
             widened="CUDA_VISIBLE_DEVICES=0,1,2,3 rankbind",
         )
         assert {text_of(one) for one in ranks.values()} == {"1:2 1:3"}
-        assert err.count("shows GPUs that Slurm did not give this job, which has 2-3") == 1
+        assert err.count("shows GPUs that Slurm did not give this job, which has GPUs 2-3") == 1
 
     @pytest.mark.parametrize(
         "line",

@@ -116,8 +116,9 @@ TEST(Fabrics, ARankThatSharesNoneWithItsJobFails) {
                        .uses = {.fabrics = fabrics}});
   }
   find_split_fabrics(records);
-  for (const Record& record : records)
+  for (const Record& record : records) {
     EXPECT_EQ(record.findings.size(), record.host == "2" ? 1 : 0);
+  }
 }
 
 TEST(Recording, KeepsEverythingButAddresses) {
@@ -193,8 +194,9 @@ TEST(Doctor, FindsEachFaultAndRaisesNoFalseAlarm) {
     Node node;
     change(node);
     Words found;
-    for (const Finding& one : diagnose(node.topology, node.settings).findings)
+    for (const Finding& one : diagnose(node.topology, node.settings).findings) {
       found.push_back(one.kind);
+    }
     EXPECT_EQ(join(found, " "), kinds);
   }
   EXPECT_THAT(diagnose(four_gpus(), {}).unknown, Contains("GPUDirect RDMA"));

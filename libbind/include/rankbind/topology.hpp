@@ -101,6 +101,8 @@ struct Nic {
   std::string obstacle;
   /// That obstacle does not hold for libfabric.
   bool libfabric_only = false;
+  /// Active ports that are on another fabric than its others, or that alone lack an address.
+  std::vector<int> unfit_ports;
 
   bool operator==(const Nic&) const = default;
 };

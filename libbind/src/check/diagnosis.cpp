@@ -66,10 +66,23 @@ class Doctor {
     }
   }
 
-  void examine_nics() {
-    if (auto down = nearer_port_down(topology_, gpus_)) {
-      result_.findings.push_back(std::move(*down));
+  void examine_ports() {
+    Nics down;
+    for (const Nic& nic : topology_.nics) {
+      if (nic.fabric == Fabric::infiniband && nic.active_ports.empty()) down.push_back(&nic);
     }
+    if (nics_.empty() && !down.empty()) {
+      report("port-down",
+             {"no fast NIC can be used, and these are down: " + join(names_of(down)),
+              "have the cables and the subnet manager seen to; 'rdma link' shows the ports"},
+             Severity::failure);
+    } else if (auto nearer = nearer_port_down(topology_, gpus_)) {
+      result_.findings.push_back(std::move(*nearer));
+    }
+  }
+
+  void examine_nics() {
+    examine_ports();
     std::map<std::string, Nics> blocked;
     std::map<Fabric, Nics> fabrics;
     for (const Nic& nic : topology_.nics) {

@@ -75,6 +75,14 @@ ResourceUse resource_use_of(const CheckedProcess& checked, const Report& report,
       uses.near_cores = layout.cores_of(usable_near_cpus(checked));
     }
   }
+  // OpenMP will pin the threads of ranks that share CPUs onto the same first few of them.
+  const auto pinning = openmp_pinning(topology, seen.environment, seen.cpus);
+  if (!seen.inspected && !pinning.empty() && pinning[0].cpus != seen.cpus) {
+    uses.planned = false;
+    uses.cpus = pinning[0].cpus;
+    uses.cores = layout.cores_of(uses.cpus);
+    uses.pinned_by = join(pinning[0].variables, " ");
+  }
   for (const auto& [gpu, part] : sure_of_gpus ? gpus : RankGpus()) {
     uses.gpus.push_back(std::to_string(gpu->id) + (part.empty() ? "" : "/" + part));
   }

@@ -44,7 +44,12 @@ void find_shared_cores(const Neighbours& neighbours) {
     const ResourceUse& own = record->uses;
     const char* fix = own.planned ? "give each launch --cores per-gpu"
                                   : "give each rank cores of its own: rankbind PROGRAM";
-    if (own.cpus.intersects(cpus)) {
+    if (!own.pinned_by.empty() && own.cpus.intersects(cpus)) {
+      add_finding(*record, {Severity::failure, "shared-cores",
+                            fmt::format("OpenMP will pin several ranks' threads to CPUs {}",
+                                        (own.cpus & cpus).str()),
+                            fmt::format("unset {}; or {}", own.pinned_by, fix)});
+    } else if (own.cpus.intersects(cpus)) {
       add_finding(*record,
                   {Severity::failure, "shared-cores",
                    fmt::format("{} bound to the same cores (CPUs {})",

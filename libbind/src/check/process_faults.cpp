@@ -10,6 +10,7 @@
 #include "plan/cpu_layout.hpp"
 #include "plan/nic_choice.hpp"
 #include "plan/openmp.hpp"
+#include "plan/rank_environment.hpp"
 
 namespace rankbind {
 namespace {
@@ -127,12 +128,31 @@ std::optional<Finding> gpu_of_another_job(const CheckedProcess& checked) {
   if (foreign.empty()) return std::nullopt;
   return Finding{Severity::failure, "foreign-gpu",
                  fmt::format("it uses {}, but Slurm gave this job {} here", describe(foreign),
-                             ours->empty() ? "none" : ours->str()),
+                             describe_allocated(checked.seen.topology)),
                  "leave the mask to Slurm, or run it under rankbind"};
 }
 
 std::optional<Finding> nearest_port_down(const CheckedProcess& checked) {
   return nearer_port_down(checked.seen.topology, checked.gpus);
+}
+
+// A plan keeps a value that the user set, and its network check is then skipped.
+std::optional<Finding> kept_far_nics(const CheckedProcess& checked) {
+  const auto& [seen, gpus, plan] = checked;
+  if (!plan || plan->nics.empty() || plan->env.contains(ucx_variable) || gpus.empty() ||
+      fabrics_in_use(seen).empty()) {
+    return std::nullopt;
+  }
+  const Words nearest = names_of(nics_nearest_to(seen, gpus));
+  const std::string setting = value_of(seen.environment, ucx_variable);
+  const auto is_near = [&](auto entry) {
+    return contains(nearest, entry.substr(0, entry.find(':')));
+  };
+  if (nearest.empty() || std::ranges::any_of(split(setting, ','), is_near)) return std::nullopt;
+  return Finding{Severity::warning, "far-nic",
+                 fmt::format("the inherited {} names none of the nearest NICs ({})", ucx_variable,
+                             join(nearest)),
+                 fmt::format("unset {}", ucx_variable)};
 }
 
 std::optional<Finding> nccl_has_one_nic(const CheckedProcess& checked) {
@@ -223,9 +243,10 @@ std::optional<Finding> nearer_port_down(const Topology& topology, const RankGpus
 }
 
 std::vector<Finding> find_process_faults(const CheckedProcess& checked) {
-  constexpr std::array tests{squeezed_onto_one_core,   main_thread_pinned,     isolated_by_slurm,
-                             gpu_of_another_job,       nearest_port_down,      nccl_has_one_nic,
-                             planned_without_locality, harmful_openmp_pinning, beyond_the_topology};
+  constexpr std::array tests{
+      squeezed_onto_one_core, main_thread_pinned, isolated_by_slurm,        gpu_of_another_job,
+      nearest_port_down,      nccl_has_one_nic,   planned_without_locality, harmful_openmp_pinning,
+      beyond_the_topology,    kept_far_nics};
   std::vector<Finding> findings;
   for (const auto test : tests) {
     if (auto finding = test(checked)) findings.push_back(std::move(*finding));

@@ -22,6 +22,9 @@ Json uses_object(const ResourceUse& uses) {
   Json entry{{"launcher", uses.launcher}, {"local_size", uses.local_size}};
   if (uses.planned) entry["planned"] = true;
   if (!uses.cores.empty()) entry["cores"] = uses.cores.str();
+  if (!uses.pinned_by.empty()) {
+    entry.update({{"openmp", uses.pinned_by}, {"cpus", uses.cpus.str()}});
+  }
   if (!uses.near_cores.empty()) entry["room"] = uses.near_cores.str();
   if (!uses.gpus.empty()) {
     entry["gpus"] = uses.gpus;
@@ -73,7 +76,10 @@ ResourceUse read_uses(const Json& entry, const Json& cpu_check) {
   uses.planned = entry.value("planned", false);
   uses.cores = IdSet::parse(entry.value("cores", ""));
   // The list may be long, so the line has it only once.
-  if (!uses.cores.empty()) uses.cpus = CpuSet::parse(cpu_check.value("actual", ""));
+  if (!uses.cores.empty()) {
+    uses.cpus = CpuSet::parse(entry.value("cpus", cpu_check.value("actual", "")));
+  }
+  uses.pinned_by = entry.value("openmp", "");
   uses.near_cores = IdSet::parse(entry.value("room", ""));
   uses.gpus = entry.value("gpus", uses.gpus);
   uses.gpus_available = read_count(entry, "of").value_or(0);

@@ -33,6 +33,8 @@ struct ResourceUse {
   /// which the kernel's scheduler keeps ranks apart. Cores count in the machine's order.
   CpuSet cpus;
   IdSet cores;
+  /// The variables by which OpenMP will narrow it to those, if it will.
+  std::string pinned_by;
   /// The cores that it could have been given.
   IdSet near_cores;
   /// The GPUs that it surely uses: an id, or "id/part" for a MIG instance or tile.

@@ -13,9 +13,7 @@ bool has_finding(const Record& record, const Words& kinds) {
 }
 
 bool has_wrong_cpus(const Record& record) {
-  const bool far_by_first_touch =
-      record.report.memory.status == Status::fail && record.report.against == Reference::topology;
-  return record.report.cpu.status == Status::fail || far_by_first_touch ||
+  return record.report.cpu.status == Status::fail ||
          has_finding(record, {"shared-cores", "one-core", "main-thread"});
 }
 
@@ -24,21 +22,27 @@ void divide_pool(const std::vector<Examined>& processes, const std::vector<std::
                  const CheckCriteria& criteria, std::vector<Repair>& repairs) {
   const auto is_wrong = [&](std::size_t at) { return has_wrong_cpus(processes[at].record); };
   if (std::ranges::none_of(members, is_wrong)) return;
-  const auto& [first, first_record, pool] = processes[members[0]];
-  const Topology& topology = first.topology;
-  std::vector<RankGpus> gpus;
-  bool is_whole_job = first.member && first.member->local_size == length(members);
-  for (const std::size_t at : members) {
-    const auto& [seen, record, own_pool] = processes[at];
-    is_whole_job &= record.uses.launcher == first_record.uses.launcher;
-    RankGpus& own = gpus.emplace_back(
-        find_gpu_use(seen, criteria.gpu_id ? IdSet{*criteria.gpu_id} : IdSet()).gpus);
-    for (Device& device : own) device.gpu = &require_gpu(topology, device.gpu->id);
+  const Topology& topology = processes[members[0]].seen.topology;
+  const CpuSet& pool = processes[members[0]].pool;
+  CpuSet free = pool;
+  for (const Examined& other : processes) {
+    if (other.record.report.against != Reference::topology) free -= other.record.uses.cpus;
   }
-  // Otherwise, processes that we were not shown may be using the other GPUs.
-  const Request request{.cores = is_whole_job ? CoreMode::split : CoreMode::per_gpu};
+  Request request;
+  std::vector<RankGpus> gpus;
+  for (const std::size_t at : members) {
+    const Examined& process = processes[at];
+    const IdSet named = criteria.gpu_id && process.may_move ? IdSet{*criteria.gpu_id} : IdSet();
+    RankGpus& own = gpus.emplace_back(find_gpu_use(process.seen, named).gpus);
+    for (Device& device : own) device.gpu = &require_gpu(topology, device.gpu->id);
+    // Where plans hold all the near cores, it can only roam over them beside those ranks.
+    if (free.empty() || (near_cpus(own).intersects(pool) && !near_cpus(own).intersects(free))) {
+      request.cores = CoreMode::shared;
+    }
+  }
   const auto shares =
-      assign_shares(topology, CpuLayout(topology), request, pool, {}, std::move(gpus));
+      assign_shares(topology, CpuLayout(topology), request,
+                    request.cores == CoreMode::shared ? pool : free, {}, std::move(gpus));
   // One that is right stays, unless it is pinned where another is going.
   CpuSet claimed;
   for (bool moved = true; std::exchange(moved, false);) {
@@ -54,7 +58,7 @@ void divide_pool(const std::vector<Examined>& processes, const std::vector<std::
 }
 
 Words restart_reasons(const Examined& process, const Repair& repair) {
-  const auto& [seen, record, pool] = process;
+  const auto& [seen, record, pool, may_move] = process;
   const Report& report = record.report;
   Words reasons;
   if (report.gpu.status == Status::fail || has_finding(record, {"shared-gpu", "foreign-gpu"})) {
@@ -63,6 +67,11 @@ Words restart_reasons(const Examined& process, const Repair& repair) {
   if (report.network.status == Status::fail ||
       has_finding(record, {"fabric-differs", "nccl-differs"})) {
     reasons.emplace_back("its NICs");
+  }
+  if (const auto* near = std::get_if<CpuSet>(&report.cpu.expected);
+      report.cpu.status == Status::fail && near != nullptr && !near->intersects(pool)) {
+    reasons.push_back(
+        fmt::format("its job's CPUs ({}), none of which is right for it", pool.str()));
   }
   const auto& policy = seen.policy;
   const bool steers_elsewhere =
@@ -88,10 +97,10 @@ std::vector<Repair> plan_repairs(const std::vector<Examined>& processes,
   std::vector<Repair> repairs(processes.size());
   std::map<CpuSet, std::vector<std::size_t>> unplaced;
   for (std::size_t at = 0; at < processes.size(); ++at) {
-    const auto& [seen, record, pool] = processes[at];
+    const auto& [seen, record, pool, may_move] = processes[at];
     Repair& repair = repairs[at];
     repair.process = at;
-    const Expectation expected = choose_expectation(seen, criteria);
+    const Expectation expected = choose_expectation(seen, may_move ? criteria : CheckCriteria());
     if (record.report.memory.status == Status::fail) repair.nodes = expected.memory.value.nodes;
     if (expected.against == Reference::topology) {
       unplaced[pool].push_back(at);
@@ -102,10 +111,17 @@ std::vector<Repair> plan_repairs(const std::vector<Examined>& processes,
   }
   for (const auto& [pool, members] : unplaced) divide_pool(processes, members, criteria, repairs);
   for (Repair& repair : repairs) {
-    repair.needs_restart = restart_reasons(processes[repair.process], repair);
+    const Examined& process = processes[repair.process];
+    repair.needs_restart = restart_reasons(process, repair);
+    const auto is_there = [&](const Thread& thread) { return thread.cpus == repair.cpus; };
+    if (process.seen.cpus == repair.cpus &&
+        std::ranges::all_of(process.seen.inspected->threads, is_there)) {
+      repair.cpus = {};
+    }
   }
-  std::erase_if(repairs, [](const Repair& one) {
-    return one.cpus.empty() && one.nodes.empty() && one.needs_restart.empty();
+  std::erase_if(repairs, [&](const Repair& one) {
+    return !processes[one.process].may_move ||
+           (one.cpus.empty() && one.nodes.empty() && one.needs_restart.empty());
   });
   return repairs;
 }

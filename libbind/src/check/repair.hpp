@@ -12,6 +12,8 @@ struct Examined {
   Record record;
   /// The CPUs that its job owns.
   CpuSet pool;
+  /// Otherwise it only counts in the division of the cores.
+  bool may_move = true;
 };
 
 struct Repair {

@@ -31,7 +31,7 @@ Machine choose_vendor(Hardware hardware, std::optional<Vendor> wanted = {}) {
   auto& [vendor, gpus] = *std::ranges::max_element(hardware.gpus, {}, weight);
   hardware.topology.vendor = vendor;
   hardware.topology.gpus = std::move(gpus);
-  return {std::move(hardware.topology), std::move(hardware.tree), hardware.is_recorded};
+  return {std::move(hardware.topology), std::move(hardware.tree)};
 }
 
 void require_here(const std::filesystem::path& file, const char* what, const IdSet& wanted,
@@ -62,7 +62,7 @@ void require_spare_descriptors() {
   }
 }
 
-Machine discover_live(const Discovery& discovery, const Words& interfaces) {
+Machine discover_live(const Discovery& discovery, const Interfaces& interfaces) {
   require_spare_descriptors();
   Hardware hardware = read_hardware_cached(discovery.environment);
   // Some sites point hwloc at a saved copy of the node, which may be of the wrong node.
@@ -103,10 +103,9 @@ void number_as_driver_does(std::vector<Gpu>& gpus, const GpuDriver& driver,
   }
 }
 
-Machine trust_file(const Discovery& discovery, const Words& interfaces) {
+Machine trust_file(const Discovery& discovery, const Interfaces& interfaces) {
   Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
   Topology& topology = machine.topology;
-  if (machine.is_recorded) return machine;
   for (const GpuDriver* driver : gpu_drivers) {
     if (driver->vendor != topology.vendor) continue;
     number_as_driver_does(
@@ -127,7 +126,7 @@ Topology load_topology(const std::filesystem::path& file) {
 }
 
 Machine discover(const Discovery& discovery) {
-  const Words interfaces = usable_interfaces();
+  const Interfaces interfaces = usable_interfaces();
   Machine machine = discovery.file.empty() ? discover_live(discovery, interfaces)
                                            : trust_file(discovery, interfaces);
   Topology& topology = machine.topology;
@@ -140,11 +139,9 @@ Machine discover(const Discovery& discovery) {
   }
   topology.allowed_cpus &= kernel::allowed_cpus();
   topology.allowed_nodes &= kernel::allowed_nodes();
-  if (auto ours = allocated_gpus(topology, discovery.environment)) topology.allocated_gpus = ours;
-  if (!machine.is_recorded) {
-    topology.cpu_quota = kernel::cpu_quota();
-    add_ip_interfaces(topology, interfaces, discovery.environment);
-  }
+  topology.allocated_gpus = allocated_gpus(topology, discovery.environment);
+  topology.cpu_quota = kernel::cpu_quota();
+  add_ip_interfaces(topology, interfaces, discovery.environment);
   return machine;
 }
 

@@ -27,8 +27,6 @@ struct Machine {
   Topology topology;
   /// What it was read from.
   TreeSource tree;
-  /// It is a recording, so its devices' state is the recorded one.
-  bool is_recorded = false;
 };
 
 /// `discover`, for an environment other than this process's own.

@@ -11,7 +11,6 @@ struct Hardware {
   Topology topology;
   std::map<Vendor, std::vector<Gpu>> gpus;
   TreeSource tree;
-  bool is_recorded = false;
 };
 
 /// This machine.

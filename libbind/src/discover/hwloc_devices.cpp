@@ -135,17 +135,19 @@ bool is_slingshot(hwloc_obj_t device, hwloc_obj_t interface) {
 }
 
 /// Only an InfiniBand port has a LID.
-Fabric fabric_of(hwloc_obj_t device, hwloc_obj_t verbs, const std::vector<int>& ports) {
+void read_fabric(hwloc_obj_t device, hwloc_obj_t verbs, Nic& nic) {
   constexpr int amazon = 0x1d0f;
   constexpr int infiniband_class = 0x0207;
-  const auto has_lid = [&](int port) {
+  const auto lacks_lid = [&](int port) {
     const std::string lid = info(verbs, fmt::format("Port{}LID", port));
-    return parse_integer(std::string_view(lid).substr(lid.starts_with("0x") ? 2 : 0), 16) > 0;
+    return !(parse_integer(std::string_view(lid).substr(lid.starts_with("0x") ? 2 : 0), 16) > 0);
   };
-  if (device->attr->pcidev.vendor_id == amazon) return Fabric::efa;
-  const bool is_infiniband =
-      device->attr->pcidev.class_id == infiniband_class || std::ranges::any_of(ports, has_lid);
-  return is_infiniband ? Fabric::infiniband : Fabric::ethernet;
+  const auto& pci = device->attr->pcidev;
+  if (pci.class_id == infiniband_class) nic.fabric = Fabric::infiniband;
+  if (pci.vendor_id == amazon) nic.fabric = Fabric::efa;
+  if (std::ranges::all_of(nic.active_ports, lacks_lid)) return;
+  nic.fabric = Fabric::infiniband;
+  std::ranges::copy_if(nic.active_ports, std::back_inserter(nic.unfit_ports), lacks_lid);
 }
 
 /// A RoCE port has a GID for each IP address, besides its link-local ones.
@@ -179,7 +181,7 @@ void add_nics(hwloc_obj_t device, Topology& topology) {
       nic.kind = is_slingshot(device, child) ? NicKind::slingshot : NicKind::ethernet;
       if (nic.kind == NicKind::slingshot) nic.fabric = Fabric::slingshot;
     } else {
-      nic.fabric = fabric_of(device, child, nic.active_ports);
+      read_fabric(device, child, nic);
       if (nic.fabric == Fabric::ethernet) nic.has_address = has_routable_gid(child);
     }
     if (cxi != children.end()) nic.cxi_name = (*cxi)->name;

@@ -3,6 +3,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <memory>
@@ -31,41 +32,60 @@ bool port_has_address(const std::string& port) {
   for (int index = 0; index < most_gids; ++index) {
     const auto gid = read_kernel_file(fmt::format("{}/gids/{}", port, index));
     if (!gid && errno == ENOENT) break;
-    if (gid && !gid->starts_with("fe80") && gid->find_first_not_of("0:\n") != gid->npos) {
+    if (gid && !gid->starts_with("fe80") && gid->find(":ffff:a9fe:") == gid->npos &&
+        gid->find_first_not_of("0:\n") != gid->npos) {
       return true;
     }
   }
   return false;
 }
 
-void read_ports(Nic& nic, const std::string& directory, const Words& usable) {
+void read_ports(Nic& nic, const std::string& directory, const Words& routable) {
   nic.interfaces = list_directory(directory + "/device/net");
   const bool lists_interfaces = !nic.interfaces.empty();
-  std::erase_if(nic.interfaces, [&](const auto& name) { return !contains(usable, name); });
+  std::erase_if(nic.interfaces, [&](const auto& name) { return !contains(routable, name); });
 
-  const auto numbers = list_numbers(directory + "/ports");
-  if (!numbers.empty()) nic.active_ports.clear();
-  Words active;
-  Words layers;
-  for (const int number : numbers) {
-    const std::string port = fmt::format("{}/ports/{}", directory, number);
-    if (const auto state = read_kernel_file(port + "/state"); state && !state->starts_with("4:")) {
-      continue;
-    }
-    nic.active_ports.push_back(number);
-    active.push_back(port);
-    layers.emplace_back(trim(kernel_text(port + "/link_layer")));
-  }
-  if (contains(layers, "Ethernet")) nic.fabric = Fabric::ethernet;
-  if (contains(layers, "InfiniBand")) nic.fabric = Fabric::infiniband;
+  const auto file = [&](int port, const char* name) {
+    return fmt::format("{}/ports/{}{}", directory, port, name);
+  };
+  auto numbers = list_numbers(directory + "/ports");
+  if (numbers.empty()) return;
+  std::erase_if(numbers, [&](int port) {
+    const auto state = read_kernel_file(file(port, "/state"));
+    return state && !state->starts_with("4:");
+  });
+  nic.active_ports = numbers;
+  const auto ports_where = [&](auto test) {
+    std::vector<int> ports;
+    std::ranges::copy_if(numbers, std::back_inserter(ports), test);
+    return ports;
+  };
+  const auto with_layer = [&](const char* layer) {
+    return ports_where(
+        [&](int port) { return trim(kernel_text(file(port, "/link_layer"))) == layer; });
+  };
+  std::vector<int> fit = with_layer("InfiniBand");
+  if (!fit.empty()) nic.fabric = Fabric::infiniband;
+  if (fit.empty() && !with_layer("Ethernet").empty()) nic.fabric = Fabric::ethernet;
 
   nic.has_address.reset();
-  if (nic.fabric != Fabric::ethernet || active.empty()) return;
-  if (!nic.interfaces.empty() || std::ranges::any_of(active, port_has_address)) {
-    nic.has_address = true;
-  } else if (lists_interfaces || path_exists(active[0] + "/gids")) {
-    nic.has_address = false;
+  if (nic.fabric == Fabric::ethernet && !numbers.empty()) {
+    // With one port, the interface's address says it all.
+    if (nic.interfaces.empty() || numbers.size() > 1) {
+      fit = ports_where([&](int port) { return port_has_address(file(port, "")); });
+    }
+    if (!nic.interfaces.empty() || !fit.empty()) {
+      nic.has_address = true;
+    } else if (lists_interfaces || path_exists(file(numbers[0], "/gids"))) {
+      nic.has_address = false;
+    }
   }
+  nic.unfit_ports = ports_where([&](int port) { return !fit.empty() && !contains(fit, port); });
+}
+
+bool is_open_device(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISCHR(status.st_mode) && may_open(path);
 }
 
 /// Each RDMA device's file in /dev/infiniband. Nothing if sysfs does not say.
@@ -104,8 +124,8 @@ void read_slingshot_state(Nic& nic) {
 
 }  // namespace
 
-Words usable_interfaces() {
-  Words names;
+Interfaces usable_interfaces() {
+  Interfaces names;
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) return names;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
@@ -116,14 +136,24 @@ Words usable_interfaces() {
     // Every interface has a link-local IPv6 address, and UCX will not use one.
     const auto* address = reinterpret_cast<const sockaddr_in6*>(entry->ifa_addr);
     if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr)) continue;
-    const std::string_view label = entry->ifa_name;
-    append_unique(names, label.substr(0, label.find(':')));
+    const std::string_view name = entry->ifa_name;
+    if (name.find(':') != name.npos) continue;  // UCX does not see an alias's address.
+    append_unique(names.usable, name);
+    constexpr std::uint32_t link_local = 0xa9fe;
+    const auto& version_4 = reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr;
+    if (family == AF_INET6 || ntohl(version_4.s_addr) >> 16 != link_local) {
+      append_unique(names.routable, name);
+    }
   }
-  std::stable_partition(names.begin(), names.end(), [](const auto& name) { return name != "lo"; });
+  std::ranges::stable_sort(names.usable, {}, [&](const auto& name) {
+    return std::pair(name == "lo", !contains(names.routable, name));
+  });
   return names;
 }
 
-void add_ip_interfaces(Topology& topology, const Words& usable, const Environment& environment) {
+void add_ip_interfaces(Topology& topology, const Interfaces& interfaces,
+                       const Environment& environment) {
+  const Words& usable = interfaces.usable;
   if (usable.empty()) return;
   Words choices = usable;
   std::ranges::stable_partition(
@@ -145,14 +175,14 @@ void add_ip_interfaces(Topology& topology, const Words& usable, const Environmen
   }
 }
 
-void read_rdma_state(std::vector<Nic>& nics, const Words& usable) {
+void read_rdma_state(std::vector<Nic>& nics, const Interfaces& interfaces) {
   if (std::ranges::count(nics, NicKind::rdma, &Nic::kind) == 0) return;
   const auto verbs_files = read_verbs_files();
   std::optional<std::string> old_ucx;
   for (Nic& nic : nics) {
     const std::string directory = "/sys/class/infiniband/" + nic.name;
     if (nic.kind != NicKind::rdma || !path_exists(directory)) continue;
-    read_ports(nic, directory, usable);
+    read_ports(nic, directory, interfaces.routable);
     const std::string type = kernel_text(directory + "/node_type");
     if (type.find("unspecified") != type.npos) nic.fabric = Fabric::efa;
     if (nic.fabric == Fabric::efa && !old_ucx) old_ucx = ucx_without_efa();
@@ -161,7 +191,7 @@ void read_rdma_state(std::vector<Nic>& nics, const Words& usable) {
     nic.libfabric_only = false;
     if (verbs_files && !verbs_files->contains(nic.name)) {
       nic.obstacle = "it has no uverbs device";
-    } else if (verbs_files && !may_open(verbs_files->at(nic.name))) {
+    } else if (verbs_files && !is_open_device(verbs_files->at(nic.name))) {
       nic.obstacle = "its file in /dev/infiniband is missing or forbidden";
     } else if (nic.name.starts_with("smi")) {
       // Only netlink gives a device's type, but this is the name that they are made with.
@@ -177,14 +207,15 @@ void read_rdma_state(std::vector<Nic>& nics, const Words& usable) {
   }
 }
 
-void read_nic_state(std::vector<Nic>& nics, const Words& usable) {
-  read_rdma_state(nics, usable);
+void read_nic_state(std::vector<Nic>& nics, const Interfaces& interfaces) {
+  read_rdma_state(nics, interfaces);
   for (Nic& nic : nics) {
     switch (nic.kind) {
       case NicKind::rdma: break;
       case NicKind::slingshot: read_slingshot_state(nic); break;
       case NicKind::ethernet:
-        nic.active_ports = contains(usable, nic.name) ? std::vector{1} : std::vector<int>{};
+        nic.active_ports =
+            contains(interfaces.usable, nic.name) ? std::vector{1} : std::vector<int>{};
     }
   }
 }

@@ -80,7 +80,9 @@ void require_consistent(const Topology& topology) {
 }
 
 Topology read_recorded_topology(const Json& document) {
-  if (!document.contains("recording")) reject("it is JSON, but not from 'rankbind topo --record'");
+  if (!document.contains("recording")) {
+    reject("it is not valid XML at line 1, and this JSON is not from 'rankbind topo --record'");
+  }
   if (document["recording"] != recording_version) {
     reject("its version is {}, and this rankbind reads {}", quote(to_text(document["recording"])),
            recording_version);
@@ -100,8 +102,7 @@ std::string write_recording(Topology topology) {
 
 Hardware read_recording(std::string_view text) {
   Hardware hardware{.topology = read_json(text, "as a recording", read_recorded_topology),
-                    .tree = [] { return read_hardware().tree(); },
-                    .is_recorded = true};
+                    .tree = [] { return read_hardware().tree(); }};
   for (const VendorTraits& vendor : vendors()) hardware.gpus[vendor.vendor];
   hardware.gpus[hardware.topology.vendor] = std::exchange(hardware.topology.gpus, {});
   return hardware;

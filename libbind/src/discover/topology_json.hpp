@@ -58,7 +58,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, id, mask_index, pci, uuid, model, minor,
                                    partition_memory)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, kind, pci, bandwidth, active_ports, interfaces,
                                    cxi_name, locality, fabric, has_address, obstacle,
-                                   libfabric_only)
+                                   libfabric_only, unfit_ports)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumaNode, id, cpus, bytes, distances)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, cpus, allowed_cpus, allowed_nodes, sockets, l3_caches,
                                    cores, numa_nodes, vendor, gpus, nics, ip_interface,

@@ -69,6 +69,7 @@ Closeness closeness(const Topology& topology, const Locality& one, const Localit
   const auto shared = std::ranges::mismatch(one.bridges, other.bridges).in1 - one.bridges.begin();
   if (shared > 1) return Closeness::pcie_switch;
   if (shared == 1) return Closeness::host_bridge;
+  if (one.far || other.far) return Closeness::anywhere;
   const auto holds_both = [&](const CpuSet& cpus) {
     return cpus.includes(one.cpus) && cpus.includes(other.cpus);
   };

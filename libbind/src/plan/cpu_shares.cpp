@@ -31,6 +31,11 @@ std::vector<RanksNearSameCpus> group_by_near_cpus(const std::vector<WantedCpus>&
   return groups;
 }
 
+std::vector<CpuUnit> fastest_first(std::vector<CpuUnit> units) {
+  std::ranges::stable_sort(units, {}, &CpuUnit::kind);
+  return units;
+}
+
 /// Sorts groups into sets such that the usable CPUs of different sets do not overlap.
 std::vector<std::vector<RanksNearSameCpus*>> find_overlapping_groups(
     std::vector<RanksNearSameCpus>& groups) {
@@ -78,7 +83,7 @@ CpuSet CpuAllocator::everything_near(const CpuSet& near) const {
 }
 
 CpuSet CpuAllocator::trim(const CpuSet& share, int cores) const {
-  const auto units = layout_.units(share, Granularity::core);
+  const auto units = fastest_first(layout_.units(share, Granularity::core));
   if (length(units) < cores) {
     reject(
         "{} for each rank cannot fit: with every GPU taken to be busy, "
@@ -99,7 +104,7 @@ void CpuAllocator::resize(std::vector<CpuSet>& shares, const std::vector<WantedC
   CpuSet idle = pool_;
   std::vector<int> missing(shares.size(), cores);
   const auto take_from = [&](int rank, const CpuSet& cpus) {
-    for (const CpuUnit& unit : layout_.units(cpus & idle, Granularity::core)) {
+    for (const CpuUnit& unit : fastest_first(layout_.units(cpus & idle, Granularity::core))) {
       if (missing[rank] == 0) break;
       const CpuSet core = topology_.cores[unit.domain[CpuUnit::core]] & pool_;
       shares[rank] |= core;

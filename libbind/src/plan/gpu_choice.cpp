@@ -109,7 +109,7 @@ std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& vis
       }
       if (const auto& ours = topology.allocated_gpus; ours && !ours->contains(gpu->id)) {
         reject("Slurm did not give this job GPU {}; it has {} here", gpu->id,
-               ours->empty() ? "none" : ours->str());
+               describe_allocated(topology));
       }
       if (std::ranges::find(chosen, gpu, &Device::gpu) != chosen.end()) {
         reject("GPU {} is named twice; to share GPUs, ask for more ranks with -n", gpu->id);

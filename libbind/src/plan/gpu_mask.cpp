@@ -21,10 +21,15 @@ VisibleGpus job_gpus(const Topology& topology, const Environment& environment, b
   }
   const auto fault =
       fmt::format("{} shows GPUs that Slurm did not give this job, which has {} here",
-                  visible.masks, ours->empty() ? "none" : ours->str());
+                  visible.masks, describe_allocated(topology));
   if (visible.devices.empty()) reject("{}; leave the mask to Slurm", fault);
   visible.fault = fault + "; the others are left out";
   return visible;
+}
+
+std::string describe_allocated(const Topology& topology) {
+  const IdSet& ids = topology.allocated_gpus.value();
+  return ids.empty() ? "no GPU" : (ids.size() == 1 ? "GPU " : "GPUs ") + ids.str();
 }
 
 MaskSetting mask_hiding_all(const Topology& topology) {

@@ -36,6 +36,9 @@ VisibleGpus visible_gpus(const Topology& topology, const Environment& environmen
 VisibleGpus job_gpus(const Topology& topology, const Environment& environment,
                      bool with_display = false);
 
+/// "GPUs 2-3", or "no GPU", of a topology that has `allocated_gpus`.
+std::string describe_allocated(const Topology& topology);
+
 struct MaskStyle {
   /// A UUID is written only where it is known, and a MIG instance has nothing else.
   MaskForm form = MaskForm::index;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "plan/rank_environment.hpp"
@@ -142,9 +143,29 @@ void Planner::add_each_program() {
   check_request({.ranks = ranks_});
 }
 
+void Planner::check_kept_mask(const Request& request) {
+  if (request.mask_form || request.gpus_per_rank == 0) {
+    reject("--visible keep writes no mask, so it contradicts {}",
+           request.mask_form ? "--mask-form" : "--gpus-per-rank 0");
+  }
+  // With a mask of indices, reading it raises this doubt already.
+  const MaskTraits& mask = traits(topology_.vendor).mask;
+  const Gpus gpus = usable_gpus(topology_);
+  const auto& [order, by_pci] = mask.pci_order;
+  if (mask.syntax == MaskSyntax::cuda && !request.environment.contains(mask.variable) &&
+      lookup(request.environment, order) != by_pci &&
+      std::ranges::adjacent_find(gpus, std::not_equal_to(), &Gpu::model) != gpus.end()) {
+    append_unique(warnings_,
+                  fmt::format("RANKBIND_DEVICE counts in PCI order, but CUDA puts the fastest of "
+                              "unlike GPUs first; set {}={}",
+                              order, by_pci));
+  }
+}
+
 void Planner::choose_devices(Program& program) {
   const Request& request = program.request;
   if (request.gpus_per_rank < 0) reject("a rank cannot have {} GPUs", request.gpus_per_rank);
+  if (request.visible == Visibility::keep) check_kept_mask(request);
   if (request.gpus_per_rank == 0) return;
   const VisibleGpus visible = job_gpus(topology_, request.environment, !request.gpus.empty());
   for (const auto* remark : {&visible.fault, &visible.doubt}) {
@@ -169,9 +190,6 @@ void Planner::choose_devices(Program& program) {
     if (!gpu.integrated || std::ranges::count(devices, &gpu, &Device::gpu) > 0) continue;
     append_unique(reasons_,
                   fmt::format("GPU {0} is the CPU's display GPU; -g {0} would use it", gpu.id));
-  }
-  if (request.mask_form && request.visible == Visibility::keep) {
-    reject("--visible keep writes no mask, so it contradicts --mask-form");
   }
   if (request.mask_form && !can_name(topology_, devices, *request.mask_form)) {
     reject("--mask-form: {}", request.mask_form == MaskForm::index

@@ -49,6 +49,7 @@ class Planner {
   void limit_threads();
   void add_only_program();
   void add_each_program();
+  void check_kept_mask(const Request& request);
   void choose_devices(Program& program);
   [[nodiscard]] const Program& program_of(int local_rank) const;
   [[nodiscard]] std::vector<Share> assign() const;

@@ -66,7 +66,9 @@ std::string ucx_devices(const Topology& topology, const Nics& nics) {
     }
     // UCX before 1.21 rejects a device without its port.
     for (const int port : nic->active_ports) {
-      devices.push_back(fmt::format("{}:{}", nic->name, port));
+      if (!contains(nic->unfit_ports, port)) {
+        devices.push_back(fmt::format("{}:{}", nic->name, port));
+      }
     }
     interfaces.insert(interfaces.end(), nic->interfaces.begin(), nic->interfaces.end());
   }
