@@ -5,8 +5,8 @@ add_layer(libbind_model src/model USES libbind_base
   SOURCES launcher_line.cpp launchers.cpp observation.cpp queries.cpp slurm.cpp slurm_job.cpp
     vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
-  SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
-    nic_choice.cpp openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
+  SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp nic_choice.cpp
+    openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp planner_gpus.cpp
     planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
 add_layer(libbind_check src/check USES libbind_plan
   SOURCES advice.cpp compare.cpp compare_network.cpp diagnosis.cpp examine.cpp expectation.cpp
@@ -19,7 +19,7 @@ add_layer(libbind_os src/os USES libbind_model
 add_layer(libbind_discover src/discover USES libbind_os
   SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
     driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
-    node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
+    network_rdma.cpp node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
   SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp
     peers.cpp)

@@ -1,6 +1,7 @@
 #include "run/run.hpp"
 
 #include "base/choices.hpp"
+#include "base/lists.hpp"
 #include "base/values.hpp"
 #include "commands/commands.hpp"
 #include "commands/programs.hpp"
@@ -103,12 +104,7 @@ Options other_options(RunOptions& options) {
       {"-v,--verbose", "", "print each rank's binding", set_to(options.program.verbose, true)}};
 }
 
-}  // namespace
-
-int run_command(std::span<const std::string> words) {
-  RunOptions options{Placement::from_environment()};
-  OwnOptions own;
-  CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
+void declare_options(CommandLine& line, RunOptions& options, OwnOptions& own) {
   line.add("Placement", placement_options(options.placement));
   line.add("MPI, torch and other hosts", wire_up_options(options));
   line.add("MPI, torch and other hosts", host_options(options));
@@ -117,7 +113,19 @@ int run_command(std::span<const std::string> words) {
   line.add("Programs written for rrun", rrun_options(options.rrun));
   line.add("Other", own_options(own, options.placement.request.environment));
   line.add("Other", other_options(options));
-  line.explain_unknown = [&](const std::string& name) { refuse_mpirun_option(line, name); };
+  line.explain_unknown = [&line](const std::string& name) { refuse_mpirun_option(line, name); };
+}
+
+}  // namespace
+
+int run_command(std::span<const std::string> words) {
+  RunOptions options{Placement::from_environment()};
+  OwnOptions own;
+  CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
+  // Most wrapped ranks have no options, and declaring them takes a measurable part of their start.
+  if (words.empty() || is_option(words[0]) || contains(words, ":")) {
+    declare_options(line, options, own);
+  }
   Words rest = line.parse_before_program(words);
   options.places = line.has(places);
   read_programs(line, std::move(own), std::move(rest), options);

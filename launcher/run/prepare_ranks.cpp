@@ -4,6 +4,7 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
+#include "plan/rank_environment.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
 #include "wireup/torch.hpp"
@@ -68,8 +69,9 @@ LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& optio
   for (RankPlan& rank : local.ranks) {
     const int number = program_with(several, rank.rank);
     if (std::exchange(previous, number) != number) {
-      Environment environment = several.empty() ? Environment() : several[number].variables;
-      environment.merge(Environment(common));
+      Environment environment = several.empty()
+                                    ? std::exchange(common, {})
+                                    : environment_of({.env = several[number].variables}, common);
       local.programs.push_back(
           prepare_program(options.programs.at(number), options, std::move(environment)));
     }

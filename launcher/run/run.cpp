@@ -5,6 +5,7 @@
 #include "handover/batch_hosts.hpp"
 #include "handover/find_launcher.hpp"
 #include "handover/in_front.hpp"
+#include "handover/mpirun_command.hpp"
 #include "process/membership.hpp"
 #include "run/decide.hpp"
 
@@ -14,10 +15,12 @@ namespace {
 Surroundings survey(const RunOptions& options) {
   const Environment& environment = options.placement.request.environment;
   Surroundings here{host_name(), own_membership(environment, options.slurm)};
-  here.is_launcher = !options.placement.request.ranks &&
+  // Searching PATH and reading the program would slow down every rank that has no use for it.
+  const bool is_alone = !here.member || here.member->tasks_here() == 1;
+  here.is_launcher = is_alone && !options.placement.request.ranks &&
                      find_launcher(options.program.programs[0].command, environment);
   here.batch_hosts = [&environment] { return batch_hosts(environment); };
-  if (!here.member) {
+  if (!here.member && (!PmixServer::is_built() || is_in_batch_job(environment))) {
     const MpiFamily linked = linked_mpi(options.program.programs, environment);
     here.needs_mpirun = linked == MpiFamily::open_mpi && !PmixServer::is_built();
     here.needs_site_launcher = linked == MpiFamily::cray;

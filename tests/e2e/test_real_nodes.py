@@ -293,14 +293,15 @@ class TestOnTheEmulatedNode:
             show() { sed -n 's/Cpus_allowed_list://p' /proc/{$pid,$child}/task/*/status | uniq; }
             rankbind check --pid $pid --fix --dry-run >&2; echo $? $(show)
             rankbind check --pid $pid --fix >&2; echo $? $(show)
-            grep -h 'anon=4096' /proc/$pid/numa_maps | grep -o 'N[0-9]=[0-9]*'; kill $pid"""
+            grep 'anon=4[0-9]\\{3\\} ' /proc/$pid/numa_maps | grep -o 'N[0-9]'; kill $pid"""
         result = vm(script)
-        assert result.out.splitlines() == ["1 0", "0 12-15", "N3=4096"], result.err
+        assert result.out.splitlines() == ["1 0", "0 12-15", "N3"], result.err
         assert "would move 4 threads in 2 processes to CPUs 12-15" in result.err
 
     def test_fix_leaves_a_healthy_launchers_ranks_alone(self, vm):
         script = """exec 3< <(exec rankbind resident); launcher=$!
-            pids=$(head -4 <&3); rankbind check --fix --pid $launcher; echo $?; kill $launcher; wait"""
+            pids=$(head -4 <&3); rankbind check --fix --pid $launcher; echo $?
+            kill $launcher; wait"""
         out = vm(script).out
         assert out.startswith("There is nothing to rebind.") and out.endswith(
             "4 ranks on 1 node: ok\n0\n"

@@ -58,8 +58,9 @@ bool masks_are_renumbered(const Topology& topology, const Environment& environme
 
 }  // namespace
 
-std::optional<IdSet> allocated_gpus(const Topology& topology, Environment environment) {
-  if (!environment.contains("SLURM_JOB_ID") || !environment.contains("SLURMD_NODENAME")) return {};
+std::optional<IdSet> allocated_gpus(const Topology& topology, const Environment& inherited) {
+  if (!inherited.contains("SLURM_JOB_ID") || !inherited.contains("SLURMD_NODENAME")) return {};
+  Environment environment = inherited;
   const Gpus usable = usable_gpus(topology);
   // Slurm may count partitions or cards where we count whole GPUs or tiles.
   const auto is_partitioned = [](const Gpu* gpu) { return !gpu->partitions.empty(); };

@@ -45,26 +45,31 @@ class Planner {
     [[nodiscard]] RankGpus gpus_of(int rank) const;
   };
 
+  // planner.cpp
   void choose_pool();
   void limit_threads();
+  [[nodiscard]] const Program& program_of(int local_rank) const;
+  [[nodiscard]] std::vector<Share> assign() const;
+  [[nodiscard]] Idle idle_after(const std::vector<Share>& shares) const;
+  [[nodiscard]] std::string use_for_idle_cpus(const Plan& plan,
+                                              const std::vector<Share>& shares) const;
+
+  // planner_gpus.cpp
   void add_only_program();
   void add_each_program();
   void check_kept_mask(const Request& request);
   void choose_devices(Program& program);
-  [[nodiscard]] const Program& program_of(int local_rank) const;
-  [[nodiscard]] std::vector<Share> assign() const;
   [[nodiscard]] MaskSetting mask_of(const Program& program, std::vector<Device> shown) const;
   [[nodiscard]] MaskSetting mask_for(const Program& program, const RankGpus& gpus) const;
+
+  // planner_ranks.cpp
   [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share,
                                        const MaskSetting& mask) const;
   void add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const;
   void add_cpus(RankPlan& rank, const Share& share) const;
+  void add_threads(RankPlan& rank) const;
   void add_memory(RankPlan& rank, const Share& share) const;
   void add_nics(RankPlan& rank, const Share& share) const;
-  void add_threads(RankPlan& rank) const;
-  [[nodiscard]] std::string use_for_idle_cpus(const Plan& plan,
-                                              const std::vector<Share>& shares) const;
-  [[nodiscard]] Idle idle_after(const std::vector<Share>& shares) const;
 
   const Topology& topology_;
   Request request_;

@@ -1,0 +1,167 @@
+// Settles the ranks of each program, their GPUs, and the masks that show those.
+
+#include <algorithm>
+
+#include "base/environment.hpp"
+#include "base/errors.hpp"
+#include "base/lists.hpp"
+#include "plan/planner.hpp"
+
+namespace rankbind {
+namespace {
+
+/// Groups `devices` for `ranks` ranks, and prefers those that earlier programs' ranks use least.
+std::vector<RankGpus> group_least_used(const Topology& topology, std::vector<Device> devices,
+                                       const Request& request, int ranks,
+                                       const std::vector<Device>& used) {
+  const auto uses = [&](const Device& device) { return std::ranges::count(used, device); };
+  std::ranges::stable_sort(devices, {}, uses);
+  const int size = request.gpus_per_rank;
+  if (const auto needed = static_cast<long long>(ranks) * size; needed < length(devices)) {
+    const auto most = uses(devices[needed - 1]);
+    std::erase_if(devices, [&](const Device& device) { return uses(device) > most; });
+  }
+  return group_gpus(topology, std::move(devices), size, !request.gpus.empty());
+}
+
+}  // namespace
+
+void Planner::add_only_program() {
+  // From here on only the program's request is asked for the environment.
+  Environment environment = std::exchange(request_.environment, {});
+  Program& program = programs_.emplace_back(Program{request_});
+  program.request.environment = std::move(environment);
+  choose_devices(program);
+  auto& groups = program.gpu_groups;
+  if (!program.devices.empty()) {
+    groups = group_gpus(topology_, program.devices, request_.gpus_per_rank, !request_.gpus.empty());
+  }
+  const int nodes = std::max(home_nodes(topology_, pool_).size(), 1);
+  program.ranks = ranks_ = request_.ranks.value_or(groups.empty() ? nodes : length(groups));
+  if (request_.ranks) return;
+  reasons_.push_back(groups.empty() ? "one rank for each NUMA node, as there is no GPU to use"
+                                    : count_of(length(groups[0]), "GPU") +
+                                          " for each rank, and as many ranks as that allows");
+}
+
+void Planner::add_each_program() {
+  const int wanted = request_.ranks.value_or(Request::max_ranks + 1);
+  long long end = -static_cast<long long>(request_.first_rank);
+  std::vector<Device> used;
+  for (const auto& [ranks, gpus_per_rank, variables] : std::exchange(request_.programs, {})) {
+    if (ranks < 1) reject("a program needs at least 1 rank");
+    end += ranks;
+    const int here = static_cast<int>(std::min<long long>(end, wanted)) - ranks_;
+    if (here <= 0) continue;
+    Program& program = programs_.emplace_back(Program{request_, ranks_, here});
+    ranks_ += here;
+    program.request.gpus_per_rank = gpus_per_rank;
+    for (const auto& [name, value] : variables) program.request.environment[name] = value;
+    choose_devices(program);
+    if (program.devices.empty()) continue;
+    program.gpu_groups = group_least_used(topology_, program.devices, program.request, here, used);
+    for (int rank = 0; rank < here; ++rank) {
+      const RankGpus& gpus = program.gpus_of(rank);
+      used.insert(used.end(), gpus.begin(), gpus.end());
+    }
+  }
+  if (ranks_ != request_.ranks.value_or(ranks_)) {
+    reject("the programs have {} for this node, not {}", count_of(ranks_, "rank"), wanted);
+  }
+  if (ranks_ > Request::max_ranks) reject("a node takes at most {} ranks", Request::max_ranks);
+}
+
+void Planner::check_kept_mask(const Request& request) {
+  if (request.mask_form || request.gpus_per_rank == 0) {
+    reject("--visible keep writes no mask, so it contradicts {}",
+           request.mask_form ? "--mask-form" : "--gpus-per-rank 0");
+  }
+  // With a mask of indices, reading it raises this doubt already.
+  const MaskTraits& mask = traits(topology_.vendor).mask;
+  const Gpus gpus = usable_gpus(topology_);
+  const auto& [order, by_pci] = mask.pci_order;
+  if (mask.syntax == MaskSyntax::cuda && !request.environment.contains(mask.variable) &&
+      lookup(request.environment, order) != by_pci &&
+      std::ranges::adjacent_find(gpus, std::not_equal_to(), &Gpu::model) != gpus.end()) {
+    append_unique(warnings_,
+                  fmt::format("RANKBIND_DEVICE counts in PCI order, but CUDA puts the fastest of "
+                              "unlike GPUs first; set {}={}",
+                              order, by_pci));
+  }
+}
+
+void Planner::choose_devices(Program& program) {
+  const Request& request = program.request;
+  if (request.gpus_per_rank < 0) reject("a rank cannot have {} GPUs", request.gpus_per_rank);
+  if (request.visible == Visibility::keep) check_kept_mask(request);
+  if (request.gpus_per_rank == 0) return;
+  const VisibleGpus visible = job_gpus(topology_, request.environment, !request.gpus.empty());
+  for (const auto* remark : {&visible.fault, &visible.doubt}) {
+    if (!remark->empty()) append_unique(warnings_, *remark);
+  }
+  const auto shown = visible.devices.empty() ? "no GPU" : describe(visible.devices);
+  if (!visible.masks.empty()) {
+    append_unique(reasons_, fmt::format("{} shows {}", visible.masks, shown));
+  } else if (topology_.allocated_gpus) {
+    append_unique(reasons_, "Slurm gave this job " + shown);
+  }
+  if (const auto withheld = topology_.gpus.size() - usable_gpus(topology_).size(); withheld > 0) {
+    append_unique(reasons_, fmt::format("the driver, container or device cgroup withholds {}",
+                                        count_of(static_cast<int>(withheld), "GPU")));
+  }
+
+  const auto& devices = program.devices = choose_gpus(topology_, visible, request.gpus);
+  if (request.gpus_per_rank > std::max(length(devices), 1)) {
+    reject("each rank needs {} GPUs, but the job has {}", request.gpus_per_rank, devices.size());
+  }
+  for (const Gpu& gpu : topology_.gpus) {
+    if (!gpu.integrated || std::ranges::count(devices, &gpu, &Device::gpu) > 0) continue;
+    append_unique(reasons_,
+                  fmt::format("GPU {0} is the CPU's display GPU; -g {0} would use it", gpu.id));
+  }
+  if (request.mask_form && !can_name(topology_, devices, *request.mask_form)) {
+    reject("--mask-form: {}", request.mask_form == MaskForm::index
+                                  ? "a MIG instance has no index"
+                                  : "these GPUs have no UUIDs of their own that a mask takes");
+  }
+  const VendorTraits& vendor = traits(topology_.vendor);
+  if (!vendor.mask.ordered && request.visible == Visibility::rotate) {
+    reject("--visible rotate cannot work on {} GPUs, whose mask has no order; use own or all",
+           vendor.name);
+  }
+}
+
+int Planner::Program::group_of(int rank) const {
+  return gpu_group_of_rank(rank, ranks, std::max(length(gpu_groups), 1), request.mapping);
+}
+
+RankGpus Planner::Program::gpus_of(int rank) const {
+  return gpu_groups.empty() ? RankGpus() : gpu_groups[group_of(rank)];
+}
+
+MaskSetting Planner::mask_of(const Program& program, std::vector<Device> shown) const {
+  const Environment& environment = program.request.environment;
+  if (request_.visible == Visibility::keep) {
+    return {.ordinals = visible_gpus(topology_, environment).devices};
+  }
+  MaskStyle style = mask_style(topology_, environment);
+  style.form = request_.mask_form.value_or(style.form);
+  return mask_showing(topology_, std::move(shown), style);
+}
+
+MaskSetting Planner::mask_for(const Program& program, const RankGpus& gpus) const {
+  if (gpus.empty()) {
+    const bool must_hide = program.request.gpus_per_rank == 0 || topology_.allocated_gpus;
+    return must_hide ? mask_hiding_all(topology_) : MaskSetting();
+  }
+  if (request_.visible == Visibility::all) return mask_of(program, program.devices);
+  std::vector<Device> shown = gpus;
+  if (request_.visible == Visibility::rotate) {
+    auto others = program.devices;
+    std::rotate(others.begin(), std::ranges::find(others, gpus[0]), others.end());
+    for (const Device& device : others) append_unique(shown, device);
+  }
+  return mask_of(program, std::move(shown));
+}
+
+}  // namespace rankbind
