@@ -51,8 +51,9 @@ void request_gpus(LauncherCommand& command, const JobNodes& nodes, const slurm::
     typed.push_back(fmt::format("{}:{}", type, count));
     untyped -= count;
   }
-  command.add({fmt::format("--gpus{}={}", per_node ? "-per-node" : "",
-                           typed.size() > 1 && untyped == 0 ? join(typed) : std::to_string(total))});
+  command.add(
+      {fmt::format("--gpus{}={}", per_node ? "-per-node" : "",
+                   typed.size() > 1 && untyped == 0 ? join(typed) : std::to_string(total))});
   if (per_node) command.variables.erase("SLURM_GPUS_PER_NODE");
 }
 

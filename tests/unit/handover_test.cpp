@@ -138,8 +138,7 @@ TEST(SlurmStep, FollowsUnevenNodes) {
   };
   EXPECT_THAT(line({.gpus_per_rank = 2}),
               testing::HasSubstr("--nodelist=n1,n1,n2,n2,n3 --cpus-per-task=8 --gpus=10 "));
-  EXPECT_THAT(line({.ranks = 2}),
-              testing::HasSubstr("--nodelist=n1,n2 --gpus=a100:4,v100:4 "));
+  EXPECT_THAT(line({.ranks = 2}), testing::HasSubstr("--nodelist=n1,n2 --gpus=a100:4,v100:4 "));
 }
 
 TEST(SlurmStep, WithoutTheRecordGoesByTheVariables) {
