@@ -57,7 +57,7 @@ if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
   foreach(flag -static-libstdc++ -static-libgcc LINKER:-z,pack-relative-relocs)
     link_with_if_possible(${flag})
   endforeach()
-  # The shared libnuma also surveys every NUMA node as it loads. We use only its system calls.
+  # Every rank pays to load each shared library.
   get_property(layers GLOBAL PROPERTY RANKBIND_LAYERS)
   target_link_libraries(rankbind PRIVATE ${layers})  # An archive must follow the code that uses it.
   foreach(library ${numa_library} ${EXPAT_LIBRARIES})
