@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/values.hpp"
 #include "commands/shared_options.hpp"

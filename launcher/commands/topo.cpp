@@ -6,8 +6,11 @@
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "discover/recording.hpp"
+#include "model/queries.hpp"
 #include "model/vendors.hpp"
 #include "os/kernel.hpp"
+#include "plan/gpu_mask.hpp"
+#include "plan/nic_choice.hpp"
 #include "render/picture.hpp"
 #include "render/table.hpp"
 

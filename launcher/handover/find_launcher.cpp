@@ -91,11 +91,12 @@ std::optional<FoundLauncher> find_launcher(const Words& command, const Environme
 std::string mentioned_launcher(const Words& command) {
   for (const auto& argument : command) {
     for (const auto word : split(argument, ' ')) {
-      const std::string name(word.substr(word.rfind('/') + 1));
+      std::string name(word.substr(word.rfind('/') + 1));
       const bool may_be_one = name.find("run") != name.npos || name.find("mpiexec") != name.npos;
       if (may_be_one &&
-          (launcher_named(name) || name.ends_with("-mpirun") || name.ends_with("-mpiexec")))
+          (launcher_named(name) || name.ends_with("-mpirun") || name.ends_with("-mpiexec"))) {
         return name;
+      }
     }
   }
   return "";

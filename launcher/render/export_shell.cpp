@@ -68,8 +68,7 @@ std::string gpu_lines(const Topology& topology, const RankPlan& rank) {
     if (hiding == rank.env.end()) return "";
     return fmt::format("  export {}={}\n", hiding->first, shell_quote(hiding->second));
   }
-  const auto device_line =
-      fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
+  auto device_line = fmt::format("  export RANKBIND_DEVICE={}\n", rank.env.at("RANKBIND_DEVICE"));
   if (masks.empty()) return device_line;
   for (const Device& device : devices) {
     if (!device.part.empty()) continue;

@@ -38,7 +38,8 @@ Child prepare_program(const Program& program, const ProgramOptions& options,
     }
     environment["PWD"] = program.directory;
   }
-  return {.path = locate(program, options, environment),
+  auto path = locate(program, options, environment);
+  return {.path = std::move(path),
           .arguments = program.command,
           .environment = std::move(environment),
           .directory = program.directory};

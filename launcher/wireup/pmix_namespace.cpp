@@ -23,8 +23,8 @@ struct Application {
 };
 
 Application application(std::span<const int> programs, int number) {
-  const auto ranks = std::ranges::equal_range(programs, number);
-  return {number, static_cast<int>(ranks.begin() - programs.begin()), length(ranks)};
+  const auto [first, end] = std::equal_range(programs.begin(), programs.end(), number);
+  return {number, static_cast<int>(first - programs.begin()), static_cast<int>(end - first)};
 }
 
 pmix_data_array_t describe_application(const Application& app) {

@@ -26,8 +26,9 @@ static int hold(int device) {
   void* context = NULL;
   unsigned long long memory = 0;
   if (retain(&context, device) != 0 || make_current(context) != 0 ||
-      allocate(&memory, 512 << 20) != 0)
+      allocate(&memory, 512 << 20) != 0) {
     return 1;
+  }
   printf("holding %d\n", getpid());
   fflush(stdout);
   sleep(120);

@@ -67,8 +67,9 @@ void add_ip_interfaces(Topology& topology, const Interfaces& interfaces,
   const Words& usable = interfaces.usable;
   if (usable.empty()) return;
   Words choices = usable;
-  std::ranges::stable_partition(
-      choices, [route = default_route_interface()](const auto& name) { return name == route; });
+  std::stable_partition(
+      choices.begin(), choices.end(),
+      [route = default_route_interface()](const auto& name) { return name == route; });
   // From 1.16, UCX passes over bridges unless it is told not to.
   const bool takes_bridges =
       lower_case(value_of(environment, "UCX_TCP_BRIDGE_ENABLE")).starts_with('y');
