@@ -90,6 +90,24 @@ TEST_F(Driver, AmdPartitionsShareTheirGpusPlace) {
   EXPECT_EQ(gpus[1].locality.cpus.str(), "12-15");
 }
 
+TEST_F(Driver, AnAmdPartitionReportsItsOwnMemoryOrNone) {
+  write("/dev/kfd");
+  for (int node = 0; node < 2; ++node) {
+    kfd_node(node, gpus[0].pci.bus << 8 | node, 128 + node);
+    write(fmt::format("/dev/dri/renderD{}", 128 + node));
+  }
+  write("/sys/class/kfd/kfd/topology/nodes/0/mem_banks/0/properties", "size_in_bytes 4096\n");
+  const auto card = "/sys/bus/pci/devices/" + gpus[0].pci.str();
+  write(card + "/mem_info_vram_total", "8192\n");
+  write(card + "/mem_info_vram_used", "0\n");
+  Topology machine = four_gpus(Vendor::amd);
+  amd_driver.identify(machine.gpus, query);
+  const GpuPool pool(machine, {}, {}, query.root);
+  EXPECT_EQ(pool.sense(0).total_memory, 4096U);
+  EXPECT_FALSE(pool.sense(1).total_memory);
+  EXPECT_FALSE(pool.sense(0).free_memory || pool.sense(1).free_memory);
+}
+
 TEST_F(Driver, AmdStateComesFromSysfs) {
   const auto device = "/sys/bus/pci/devices/" + gpus[0].pci.str();
   write(device + "/mem_info_vram_total", "68719476736\n");
