@@ -52,7 +52,7 @@ endfunction()
 
 if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
   include(CheckLinkerFlag)
-  target_sources(rankbind PRIVATE static_fmt.cpp)
+  target_sources(rankbind PRIVATE static_fmt.cpp static_numa.cpp)
   target_link_options(rankbind PRIVATE LINKER:--as-needed,--gc-sections)
   foreach(flag -static-libstdc++ -static-libgcc LINKER:-z,pack-relative-relocs)
     link_with_if_possible(${flag})
