@@ -53,6 +53,15 @@ void add_validators(CLI::Option* declared, const Option& option) {
   });
 }
 
+/// Whether one of the words may be the option, with or without a value attached.
+bool may_name(std::span<const std::string> words, const Option& option) {
+  const auto begins_one = [&](std::string_view name) {
+    return std::ranges::any_of(words, [&](const auto& word) { return word.starts_with(name); });
+  };
+  return std::ranges::any_of(split(option.names, ','), begins_one) ||
+         std::ranges::any_of(option.aliases, begins_one);
+}
+
 }  // namespace
 
 bool is_option(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
@@ -61,10 +70,14 @@ bool is_option(std::string_view word) { return word.size() > 1 && word.starts_wi
 /// option for the program's name, and has no spelling like "-np".
 class CommandLine::Parser {
  public:
-  explicit Parser(CommandLine& line) : line_(line), app_(line.heading_) {
+  /// CLI11 compares each option with all before it, which would be a third of the work of a launch.
+  /// So given `words`, it is told only of the options that they may name.
+  explicit Parser(CommandLine& line, std::optional<std::span<const std::string>> words = {})
+      : line_(line), app_(line.heading_) {
     app_.set_help_flag();
     app_.formatter(std::make_shared<HelpLayout>());
     for (const auto& [title, option] : line.options_) {
+      if (words && !may_name(*words, option)) continue;
       auto* declared =
           option.value.empty() ? app_.add_flag(option.names) : app_.add_option(option.names);
       add_validators(declared->description(option.help)->group(title), option);
@@ -103,7 +116,7 @@ class CommandLine::Parser {
     }
     const auto end = word.starts_with("--") ? std::min(word.find('='), word.size()) : 2;
     const CLI::Option* option = find(word, word.substr(0, end));
-    if (option == app_.get_help_ptr()) throw HelpRequest{app_.help()};
+    if (option == app_.get_help_ptr()) throw HelpRequest{Parser(line_).app_.help()};
 
     const bool attached = end < word.size();
     const auto& long_names = option->get_lnames();
@@ -131,13 +144,13 @@ class CommandLine::Parser {
     const bool is_long = word.starts_with("--");
     const CLI::Option* option = app_.get_option_no_throw(name);
     // "-n4" is an option and its value, but "-gpus" is a mistake.
-    const bool mistaken =
-        !is_long && word != name && option != nullptr &&
-        (option->get_expected_min() == 0 || app_.get_option_no_throw("-" + word) != nullptr);
+    const bool mistaken = !is_long && word != name && option != nullptr &&
+                          (option->get_expected_min() == 0 || line_.find("-" + word) != nullptr);
     if (option != nullptr && !mistaken) return option;
 
     Words known;
-    for (const CLI::Option* other : app_.get_options()) known.push_back(other->get_name());
+    const Parser whole(line_);
+    for (const CLI::Option* other : whole.app_.get_options()) known.push_back(other->get_name());
     std::erase_if(known, [](const std::string& other) { return !other.starts_with("--"); });
     const std::string shown = is_long ? name : word;
     const auto hint = suggestion(shown, known);
@@ -162,7 +175,7 @@ void CommandLine::add(const std::string& title, Options options) {
 Words CommandLine::parse_before_program(std::span<const std::string> words) {
   // Setting CLI11 up would be a twentieth of the time that `srun rankbind PROGRAM` takes.
   if (!words.empty() && is_option(words[0])) {
-    Parser parser(*this);
+    Parser parser(*this, words);
     words = parser.take_options(words);
     parser.store();
   }
@@ -171,7 +184,7 @@ Words CommandLine::parse_before_program(std::span<const std::string> words) {
 
 void CommandLine::parse(std::span<const std::string> words,
                         const std::function<bool(const std::string&)>& on_operand) {
-  Parser parser(*this);
+  Parser parser(*this, words);
   for (; !(words = parser.take_options(words)).empty(); words = words.subspan(1)) {
     if (!on_operand || !on_operand(words[0])) {
       reject("unexpected argument {}; see '{} --help'", quote(words[0]), command_);
