@@ -5,27 +5,59 @@
 #include <unistd.h>
 
 #include <array>
+#include <random>
 
 #include "base/errors.hpp"
 
 namespace rankbind {
+namespace {
+
+/// MPICH 5 names its shared memory by this hash of the job's name, which is 32-bit FNV-1a.
+std::uint32_t world_id(std::string_view job_name) {
+  std::uint32_t hash = 2166136261;
+  for (const unsigned char byte : job_name) hash = (hash ^ byte) * 16777619;
+  return hash;
+}
+
+/// The shared-memory file that a rank has announced with this value, if any. Intel MPI writes its
+/// name in hexadecimal.
+std::optional<std::string> segment_in(std::string_view value) {
+  std::string decoded;
+  for (std::size_t at = 0; at + 1 < value.size(); at += 2) {
+    const int byte = parse_integer<unsigned char>(value.substr(at, 2), 16).value_or(0);
+    if (byte == 0) break;
+    decoded += static_cast<char>(byte);
+  }
+  const std::string_view path = value.starts_with('/') ? value : decoded;
+  for (const std::string_view stem :
+       {"/dev/shm/mpich_shar_tmp", "/tmp/mpich_shar_tmp", "/dev/shm/Intel_MPI_"}) {
+    if (path.starts_with(stem) && path.find('/', stem.size()) == path.npos) {
+      return std::string(path);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 Pmi1Server::Pmi1Server(EventLoop& loop, const std::vector<int>& programs, Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      protocol_(programs, fmt::format("rankbind_{}", getpid())),
+      job_name_(fmt::format("rankbind_{}_{}", getpid(), std::random_device()())),
+      protocol_(programs, job_name_),
       clients_(programs.size()),
       number_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 20)) {
   if (!number_) throw_errno("cannot reserve a descriptor");
 }
 
-// MPICH unlinks its shared memory only once every rank has mapped it, and so not after a failure.
+// After a failure MPI leaves its shared memory: MPICH 5 unlinks it only in MPI_Finalize, and the
+// others once every rank has mapped it.
 Pmi1Server::~Pmi1Server() {
+  for (const char* kind : {"shm", "vci"}) {
+    unlink(fmt::format("/dev/shm/mpich_{}_{:x}_0", kind, world_id(job_name_)).c_str());
+  }
   for (const auto& [key, value] : protocol_.values()) {
-    for (const std::string_view stem : {"/dev/shm/mpich_shar_tmp", "/tmp/mpich_shar_tmp"}) {
-      const bool is_segment = value.starts_with(stem) && value.find('/', stem.size()) == value.npos;
-      if (key.starts_with("sharedFilename") && is_segment) unlink(value.c_str());
-    }
+    if (const auto path = segment_in(value)) unlink(path->c_str());
   }
 }
 

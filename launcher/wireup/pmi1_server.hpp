@@ -35,6 +35,8 @@ class Pmi1Server {
 
   EventLoop& loop_;
   Handlers handlers_;
+  /// A pid alone will not do: containers that share /dev/shm have the same ones.
+  std::string job_name_;
   Pmi1Protocol protocol_;
   std::vector<Client> clients_;
   /// Reserves a number for the children's end: low enough for select(), and above those that shell

@@ -52,7 +52,9 @@ def test_a_rank_that_never_joins_ends_the_job(hello):
 
 def test_keep_going_does_not_wait_for_ever_on_a_failed_mpi_rank(hello):
     script = f'[ "$RANKBIND_RANK" = 0 ] && exec {hello}; sleep 0.5; exit 3'
+    before = shared_files()
     assert rankbind("-n", 2, "--keep-going", "sh", "-c", script).status == 3
+    assert shared_files() <= before
 
 
 def test_mpi_init_keeps_the_binding(hello):
