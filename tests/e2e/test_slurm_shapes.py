@@ -48,7 +48,8 @@ TASKS = [
     ("-N1 -n2 --gpus-per-task=2", "1:01 1:23"),
     ("-N2 -n3 --gpus-per-task=2", "1:01 1:23 2:01"),
     ("-N2 -n3 --gpus-per-task=1 --distribution=cyclic", "1:0 2:0 1:1"),
-    ("-N2 -n4 --gpus-per-task=1 --distribution=plane=1", "1:0 2:0 1:1 2:1"),
+    # Slurm 24.11's sbatch refuses this distribution with --gpus-per-task.
+    ("-N2 -n4 --gpus-per-node=2 --distribution=plane=1", "1:0 2:0 1:1 2:1"),
     ("-N2 -n4 --gpus-per-task=1 --exclusive", "1:0 1:1 2:0 2:1"),
     ("-N2 --ntasks-per-gpu=2 --gpus=2", "1:0 1:0 2:0 2:0"),
     ("-N2 -n4 --gpus-per-node=2 --gpu-bind=single:1", "1:0 1:1 2:0 2:1"),
@@ -119,18 +120,19 @@ def test_gpus_that_are_spread_unlike_the_tasks_draw_a_warning(each_slurm, four_g
     assert text_of(ranks["ours"]) == "1:0 1:1 2:0 2:0" and "ranks share GPUs on n2" in err
 
 
-class TestBesideAnotherJob:
-    @pytest.fixture(scope="class")
-    def beside(self, each_slurm):
-        """It holds GPUs 0 and 1 of each node. Suspended, it frees its CPUs but not its GPUs."""
-        job = each_slurm("""
-            job=$(sbatch --parsable -o /dev/null -N2 --gres=gpu:2 --wrap 'sleep 900')
-            until [ "$(squeue -hj $job -o %T)" = RUNNING ]; do sleep 0.1; done
-            sleep 2; scontrol suspend $job; sleep 3; echo $job
-        """).ok()
-        yield each_slurm
-        each_slurm(f"scancel {job.out}").ok()
+@pytest.fixture(scope="class")
+def beside(each_slurm):
+    """It holds GPUs 0 and 1 of each node. Suspended, it frees its CPUs but not its GPUs."""
+    job = each_slurm("""
+        job=$(sbatch --parsable -o /dev/null -N2 --gres=gpu:2 --wrap 'sleep 900')
+        until [ "$(squeue -hj $job -o %T)" = RUNNING ]; do sleep 0.1; done
+        sleep 2; scontrol suspend $job; sleep 3; echo $job
+    """).ok()
+    yield each_slurm
+    each_slurm(f"scancel {job.out}").ok()
 
+
+class TestBesideAnotherJob:
     @pytest.mark.parametrize(("shape", "expected"), TASKS_BESIDE)
     def test_ranks_keep_to_the_jobs_gpus(self, beside, four_gpus, shape, expected):
         assert_same_job(beside, four_gpus, shape, expected)
