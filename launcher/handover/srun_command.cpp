@@ -44,7 +44,7 @@ void request_gpus(LauncherCommand& command, const JobNodes& nodes, const slurm::
   }
   forget_gpu_options(command);
   if (total == 0) return;
-  // It also finds no GPUs of several types for a request that names none.
+  // In a job that asked for several types, it also finds no GPUs for a step that names none.
   Words typed;
   long long untyped = total;
   for (const auto& [type, count] : types) {

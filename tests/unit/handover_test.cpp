@@ -110,7 +110,7 @@ JobId=7 ArrayJobId=7 JobName=NumTasks=9
    Socks/Node=* NtasksPerN:B:S:C=0:0:*:* CoreSpec=*
      Nodes=n[1-2] CPU_IDs=0-15 Mem=0 GRES=gpu:a100:2(IDX:0,3),nic:1(IDX:1),gpu:v100:2(IDX:4-5)
      Nodes=n3 CPU_IDs=8-15 Mem=0 GRES=gpu(IDX:2-3)
-   TresPerTask=cpu=8,gres/gpu:a100=2
+   TresPerTask=cpu=8,gres/gpu:a100=1,gres/gpu:v100=1
 )";
 
 TEST(SlurmJob, IsReadFromItsOwnRecord) {
@@ -124,6 +124,7 @@ TEST(SlurmJob, IsReadFromItsOwnRecord) {
 
 TEST(SlurmJob, GpusPerTaskIsReadInEachVersionsSpelling) {
   EXPECT_EQ(slurm::gpus_per_task({{"SLURM_GPUS_PER_TASK", "a100:2"}}), 2);
+  EXPECT_EQ(slurm::gpus_per_task({{"SLURM_GPUS_PER_TASK", "a100:2,v100:1"}}), 3);
   for (const char* value : {"gres/gpu:2", "cpu=4,gres/gpu=2", "gres/gpumem=9,gres/gpu:h100=2"}) {
     EXPECT_EQ(slurm::gpus_per_task({{"SLURM_TRES_PER_TASK", value}}), 2) << value;
   }
@@ -139,6 +140,17 @@ TEST(SlurmStep, FollowsUnevenNodes) {
   EXPECT_THAT(line({.gpus_per_rank = 2}),
               testing::HasSubstr("--nodelist=n1,n1,n2,n2,n3 --cpus-per-task=8 --gpus=10 "));
   EXPECT_THAT(line({.ranks = 2}), testing::HasSubstr("--nodelist=n1,n2 --gpus=a100:4,v100:4 "));
+}
+
+TEST(SlurmStep, NamesTypesOfGpuOnlyIfTheJobDid) {
+  const auto line = [](const std::string& request) {
+    const std::string record =
+        "JobId=7\n Nodes=n[1-2] CPU_IDs=0-7 GRES=gpu:a:2(IDX:0-1),gpu:b:1(IDX:2)\n TresPerNode=";
+    const auto job = slurm::parse_job(record + request, {{"SLURM_JOB_ID", "7"}}).value();
+    return join(srun_command(lay_out_step(job, {}, {}, [] { return 1; }), {}, false).words, " ");
+  };
+  EXPECT_THAT(line("gres:gpu:3"), testing::HasSubstr("--gpus-per-node=3 "));
+  EXPECT_THAT(line("gres:gpu:a:2,gres:gpu:b:1"), testing::HasSubstr("--gpus-per-node=a:2,b:1 "));
 }
 
 TEST(SlurmStep, WithoutTheRecordGoesByTheVariables) {

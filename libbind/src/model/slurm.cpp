@@ -125,8 +125,10 @@ int gpus_in(std::string_view resources) {
 
 int gpus_per_task(const Environment& environment) {
   const auto before_23_11 = lookup(environment, "SLURM_GPUS_PER_TASK");
-  return gpus_in(before_23_11 ? "gpu:" + *before_23_11
-                              : value_of(environment, "SLURM_TRES_PER_TASK"));
+  if (!before_23_11) return gpus_in(value_of(environment, "SLURM_TRES_PER_TASK"));
+  int total = 0;
+  for (const auto type : split(*before_23_11, ',')) total += gpus_in(fmt::format("gpu:{}", type));
+  return total;
 }
 
 std::string first_host(std::string_view list) {

@@ -59,12 +59,14 @@ std::optional<Job> parse_job(std::string_view record, const Environment& environ
                              bool all_components) {
   const std::string id = value_of(environment, "SLURM_JOB_ID");
   Job job;
+  std::string requests;
   // The other elements of an array, and components of a heterogeneous job, may be listed too.
   for (bool ours = false; const auto line : split(record, '\n')) {
     if (line.starts_with("JobId=")) {
       ours = field_in(line, "JobId") == id || (all_components && field_in(line, "HetJobId") == id);
     }
     if (!ours) continue;
+    if (line.starts_with("TresPer")) requests += line;
     if (line.starts_with("NumNodes=")) {
       job.tasks = count_in(line, "NumTasks");
       job.cpus_per_task = count_in(line, "CPUs/Task");
@@ -79,6 +81,11 @@ std::optional<Job> parse_job(std::string_view record, const Environment& environ
     }
   }
   if (job.nodes.empty()) return std::nullopt;
+  for (JobNode& node : job.nodes) {
+    std::erase_if(node.gpu_types, [&](const auto& type) {
+      return requests.find("gpu:" + type.first) == requests.npos;
+    });
+  }
   // Slurm 22.05 rounds the record's tasks up to a multiple of the tasks for each node.
   const int asked = number_in(environment, "SLURM_NTASKS").value_or(0);
   if (job.tasks_per_node > 0 && asked >= length(job.nodes)) job.tasks = std::min(job.tasks, asked);

@@ -17,7 +17,7 @@ struct JobNode {
   IdSet gpus;
   /// How many of the job's tasks Slurm made room for here, or 0 if it is not known.
   int tasks = 0;
-  /// How many GPUs it has of each type, where Slurm knows them by type.
+  /// How many GPUs it has of each type that the job asked for. A step may name no other type.
   std::map<std::string, int> gpu_types;
 };
 
