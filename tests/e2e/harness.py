@@ -77,13 +77,17 @@ class Result:
         return {name: check["status"] for name, check in line["checks"].items()}
 
 
-def run(*command, env=None, stdin="", timeout=120, **options):
+# Input that never ends, as a terminal's. If it ends just as the ranks do, Hydra dies of SIGPIPE.
+SILENCE, _ = os.pipe()
+
+
+def run(*command, env=None, stdin=None, timeout=120, **options):
     done = subprocess.run(
         [str(word) for word in command],
         env=ENVIRONMENT | (env or {}),
-        input=stdin.encode(),
         capture_output=True,
         timeout=timeout,
+        **({"stdin": SILENCE} if stdin is None else {"input": stdin.encode()}),
         **options,
     )
     return Result(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode())

@@ -10,8 +10,9 @@ from harness import ENVIRONMENT, RIGS, Result
 SERVER = r"""
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
+mkfifo "$dir/silence" # See harness.SILENCE.
 while read -r script; do
-  timeout -k 5 120 bash -c "$(base64 -d <<<"$script")" </dev/null >"$dir/out" 2>"$dir/err"
+  timeout -k 5 120 bash -c "$(base64 -d <<<"$script")" <>"$dir/silence" >"$dir/out" 2>"$dir/err"
   echo "$? $(base64 -w0 "$dir/out") $(base64 -w0 "$dir/err")"
 done
 """

@@ -95,7 +95,9 @@ def test_ranks_get_the_variables_of_each_served_mpis_launcher():
 
 @pytest.mark.parametrize("inner", ["", "setsid -fw", "mpirun.openmpi -n 1", "mpiexec.hydra -n 1"])
 def test_those_variables_do_not_mislead_a_nested_rankbind(two_gpus, inner):
-    probes = rankbind("--topology", two_gpus, "-n", 2, *inner.split(), "rankbind", "probe").probes()
+    # Rank 1's input ends at once, and Hydra must pass that on before its own rank exits.
+    program = [*inner.split(), "sh", "-c", "cat; exec rankbind probe"]
+    probes = rankbind("--topology", two_gpus, "-n", 2, *program, stdin="").probes()
     shares = sorted((one["env"]["CUDA_VISIBLE_DEVICES"], one["cpus"]) for one in probes)
     assert shares == [(str(gpu), str(CPUS[gpu])) for gpu in range(2)]
     assert {one["env"]["RANKBIND_SIZE"] for one in probes} == {"1" if "mpi" in inner else "2"}
