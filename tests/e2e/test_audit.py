@@ -314,7 +314,8 @@ def test_bad_expectations(tmp_path, text, words):
 )
 def test_bad_options(two_gpus, rrun_file, options, words):
     env = {"RANKBIND_TOPOLOGY": str(two_gpus)}
-    assert_refused(rankbind("check", *options.split(), env=env, cwd=rrun_file.parent), words)
+    result = rankbind("check", *options.split(), env=env, cwd=rrun_file.parent, stdin="")
+    assert_refused(result, words)
 
 
 def test_a_saved_plan_says_which_of_the_visible_gpus_is_the_ranks(two_gpus, tmp_path):
