@@ -129,7 +129,7 @@ def test_a_sites_working_mpi_default_stands(tmp_path, default, library, option):
         (tmp_path / name).write_text(f"#!/bin/sh\necho '{answer}'\n")
         (tmp_path / name).chmod(0o755)
     compile_c = ["gcc", "-xc", "-", "-xnone", "-o"]
-    run(*compile_c, tmp_path / "lib", "-shared", f"-Wl,-soname,{library}").ok()
+    run(*compile_c, tmp_path / "lib", "-shared", f"-Wl,-soname,{library}", stdin="").ok()
     linking = ["-Wl,--no-as-needed", tmp_path / "lib"]
     run(*compile_c, tmp_path / "app", *linking, stdin="int main() {}").ok()
     job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NUM_NODES": "2", "PATH": f"{tmp_path}:{BUILD}/bin"}
