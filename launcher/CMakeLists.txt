@@ -14,13 +14,13 @@ add_layer(launcher_render render USES launcher_base
     picture.cpp picture_output.cpp picture_svg.cpp picture_text.cpp plan_text.cpp table.cpp)
 add_layer(launcher_run run USES launcher_handover launcher_render libbind_lease
   SOURCES decide.cpp launch.cpp local_ranks.cpp prepare_ranks.cpp rank_output.cpp reserve.cpp
-    run.cpp wrap.cpp)
+    run.cpp torchrun.cpp wrap.cpp)
 add_layer(launcher_queue queue USES launcher_wireup launcher_render libbind_scheduler
   SOURCES attempt.cpp backlog.cpp job_command.cpp job_lines.cpp job_placer.cpp journal.cpp
     progress.cpp queue.cpp)
 add_layer(launcher_commands commands USES launcher_run launcher_queue libbind_api
   SOURCES check.cpp check_fix.cpp check_sources.cpp dispatch.cpp doctor.cpp gpus.cpp plan.cpp
-    programs.cpp queue.cpp run.cpp shared_options.cpp topo.cpp)
+    programs.cpp queue.cpp run.cpp shared_options.cpp topo.cpp torchrun_options.cpp)
 
 target_include_directories(launcher_base PUBLIC .)
 target_link_libraries(launcher_base PRIVATE CLI11::CLI11)

@@ -2,8 +2,8 @@
 add_layer(libbind_base src/base
   SOURCES environment.cpp host_list.cpp id_set.cpp json.cpp text.cpp)
 add_layer(libbind_model src/model USES libbind_base
-  SOURCES launcher_line.cpp launchers.cpp observation.cpp queries.cpp slurm.cpp slurm_job.cpp
-    vendors.cpp)
+  SOURCES launcher_line.cpp launchers.cpp observation.cpp queries.cpp request_options.cpp slurm.cpp
+    slurm_job.cpp vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
   SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp nic_choice.cpp
     openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp planner_gpus.cpp
@@ -11,24 +11,24 @@ add_layer(libbind_plan src/plan USES libbind_model
 add_layer(libbind_check src/check USES libbind_plan
   SOURCES advice.cpp compare.cpp compare_network.cpp diagnosis.cpp examine.cpp expectation.cpp
     expected_file.cpp gpu_use.cpp main_processes.cpp merge.cpp neighbours.cpp process_faults.cpp
-    record.cpp repair.cpp report.cpp)
+    record.cpp repair.cpp report.cpp self_started_ranks.cpp)
 
 # The layers that talk to the system.
 add_layer(libbind_os src/os USES libbind_model
-  SOURCES files.cpp kernel.cpp processes.cpp scontrol.cpp)
+  SOURCES files.cpp kernel.cpp processes.cpp redirect.cpp scontrol.cpp)
 add_layer(libbind_discover src/discover USES libbind_os
   SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
     driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
     network_rdma.cpp node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
-  SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp own_share.cpp
-    peers.cpp)
+  SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp openmp_runtime.cpp
+    own_record.cpp own_share.cpp peers.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
   SOURCES gpu_lock.cpp gpu_pool.cpp slots.cpp)
 add_layer(libbind_api src/api USES libbind_lease libbind_process
-  SOURCES bind.cpp c_api.cpp check_binding.cpp inventory.cpp monitor.cpp select_gpu.cpp)
+  SOURCES bind.cpp bind_rank.cpp c_api.cpp check_binding.cpp inventory.cpp monitor.cpp select_gpu.cpp)
 add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process
-  SOURCES device_chooser.cpp scheduler.cpp scheduler_config.cpp)
+  SOURCES device_chooser.cpp device_order.cpp scheduler.cpp scheduler_config.cpp)
 
 target_include_directories(libbind_base PUBLIC include src)
 target_link_libraries(libbind_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
@@ -55,7 +55,8 @@ target_link_libraries(rankbind_library PRIVATE ${layers})
 target_include_directories(rankbind_library INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(rankbind_library INTERFACE cxx_std_20)
-target_link_options(rankbind_library PRIVATE
+# It stays loaded, as OpenMP's runtime may have been pointed at its code.
+target_link_options(rankbind_library PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(rankbind_library PROPERTIES OUTPUT_NAME rankbind EXPORT_NAME rankbind
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

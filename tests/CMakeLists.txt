@@ -22,7 +22,8 @@ if(NOT RANKBIND_SANITIZE)
 
   set(scheduler ${PROJECT_SOURCE_DIR}/libbind/src/scheduler)
   add_executable(scheduler_tsan_tests unit/scheduler_test.cpp
-    ${scheduler}/device_chooser.cpp ${scheduler}/scheduler.cpp ${scheduler}/scheduler_config.cpp)
+    ${scheduler}/device_chooser.cpp ${scheduler}/device_order.cpp ${scheduler}/scheduler.cpp
+    ${scheduler}/scheduler_config.cpp)
   target_link_libraries(scheduler_tsan_tests PRIVATE
     libbind_lease libbind_process GTest::gmock_main -fsanitize=thread)
   target_compile_options(scheduler_tsan_tests PRIVATE -O0 -fsanitize=thread)

@@ -9,10 +9,6 @@
 namespace rankbind {
 namespace {
 
-std::string last_name(const Option& option) {
-  return option.names.substr(option.names.rfind(',') + 1);
-}
-
 /// The man page and the completion script read this layout.
 class HelpLayout : public CLI::Formatter {
  public:
@@ -36,7 +32,7 @@ class HelpLayout : public CLI::Formatter {
 };
 
 void add_validators(CLI::Option* declared, const Option& option) {
-  const std::string name = last_name(option);
+  const std::string name = long_name(option);
   if (!option.value.empty()) {
     const bool once = (option.traits & Option::repeatable) == 0;
     declared->take_all()->option_text(option.value)->each([=](const std::string& value) {
@@ -63,6 +59,10 @@ bool may_name(std::span<const std::string> words, const Option& option) {
 }
 
 }  // namespace
+
+std::string long_name(const Option& option) {
+  return option.names.substr(option.names.rfind(',') + 1);
+}
 
 bool is_option(std::string_view word) { return word.size() > 1 && word.starts_with('-'); }
 
@@ -110,7 +110,7 @@ class CommandLine::Parser {
     std::string word = words[0];
     const std::string spelling = word.substr(0, word.find('='));
     if (const Option* exact = line_.find(spelling)) {
-      if (contains(exact->aliases, spelling)) word.replace(0, spelling.size(), last_name(*exact));
+      if (contains(exact->aliases, spelling)) word.replace(0, spelling.size(), long_name(*exact));
     } else if (line_.explain_unknown && spelling != "-h" && spelling != "--help") {
       line_.explain_unknown(spelling);
     }

@@ -41,6 +41,9 @@ struct Option {
 
 using Options = std::vector<Option>;
 
+/// "--gpus", or for an option without one, its short name.
+std::string long_name(const Option& option);
+
 /// Readers that store `parse(value)`, the value as it is, or for a flag a constant.
 template <typename Target, typename Parse = std::identity>
 Option::Reader store(Target& target, Parse parse = {}) {

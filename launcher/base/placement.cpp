@@ -7,6 +7,7 @@
 #include "check/advice.hpp"
 #include "check/compare.hpp"
 #include "discover/hardware.hpp"
+#include "model/request_options.hpp"
 #include "model/slurm.hpp"
 #include "os/scontrol.hpp"
 #include "process/apply.hpp"
@@ -38,12 +39,10 @@ Placement Placement::from_environment() {
 }
 
 Machine Placement::discover() const {
-  const auto is_uuid = [](const auto& name) { return lower_case(name).starts_with("gpu-"); };
   Environment environment = request.environment;
   if (no_cache) environment["RANKBIND_NO_CACHE"] = "1";
-  return rankbind::discover(Discovery{std::move(environment), topology_file,
-                                      needs_sensors || request.mask_form == MaskForm::uuid ||
-                                          std::ranges::any_of(request.gpus, is_uuid)});
+  return rankbind::discover(
+      Discovery{std::move(environment), topology_file, needs_sensors || needs_uuids(request)});
 }
 
 Topology Placement::describe() const {

@@ -1,5 +1,6 @@
 #include "base/program.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -53,6 +54,10 @@ std::string find_program(const std::string& name, const Environment& environment
     hint = "; the file of that name is not executable, so put its interpreter first";
   }
   throw Failure(exit_status::not_found, fmt::format("program {} not found{}", quote(name), hint));
+}
+
+std::string start_of_file(const std::string& path) {
+  return read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)), 1024).value_or("");
 }
 
 std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }

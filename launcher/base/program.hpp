@@ -22,6 +22,8 @@ struct ProgramOptions {
   /// those of PATH.
   Words look_first, look_last;
   bool torch = false;
+  /// From a hand-over with --torch: how many ranks each node has.
+  std::vector<int> ranks_on_nodes;
   bool dry_run = false;
   bool verbose = false;
   /// The program is `rankbind check`.
@@ -33,6 +35,9 @@ std::optional<std::string> search_path(const std::string& name, const Environmen
 
 /// The same, but it throws a Failure with status 127 or 126, as a shell has them.
 std::string find_program(const std::string& name, const Environment& environment);
+
+/// The first bytes of a file, or none if it cannot be read.
+std::string start_of_file(const std::string& path);
 
 /// The absolute path of this program.
 std::string own_executable();

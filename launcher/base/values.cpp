@@ -1,7 +1,5 @@
 #include "base/values.hpp"
 
-#include <algorithm>
-
 #include "base/errors.hpp"
 
 namespace rankbind {
@@ -21,19 +19,7 @@ Quantity split_quantity(std::string_view text) {
   return quantity;
 }
 
-int parse_at_least(int least, std::string_view text) {
-  const auto count = parse_integer(text);
-  if (!count || *count < least) {
-    reject("{} is not a whole number of at least {}", quote(text), least);
-  }
-  return *count;
-}
-
 }  // namespace
-
-int parse_count(std::string_view text) { return parse_at_least(1, text); }
-
-int parse_count_or_zero(std::string_view text) { return parse_at_least(0, text); }
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
   constexpr double longest = 1e12;  // 30 years: far from overflowing a clock.
@@ -67,14 +53,6 @@ std::uint64_t parse_size(std::string_view text) {
     reject("{} is not a size such as 512M or 8G", quote(text));
   }
   return static_cast<std::uint64_t>(value * scale);
-}
-
-Words parse_list(std::string_view text) {
-  const auto entries = split(text, ',');
-  if (entries.empty() || std::ranges::count(entries, "") > 0) {
-    reject("the list {} has an empty entry", quote(text));
-  }
-  return {entries.begin(), entries.end()};
 }
 
 }  // namespace rankbind

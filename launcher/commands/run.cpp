@@ -6,6 +6,8 @@
 #include "commands/commands.hpp"
 #include "commands/programs.hpp"
 #include "commands/shared_options.hpp"
+#include "commands/torchrun_options.hpp"
+#include "model/slurm.hpp"
 
 namespace rankbind {
 namespace {
@@ -42,8 +44,6 @@ Options supervision_options(Supervision& supervision) {
 Options wire_up_options(RunOptions& options) {
   return {{"--mpi", "MODE", "auto|pmix|pmi|mpirun|none: how ranks find each other",
            store(options.mpi, parse_choice<MpiMode>), not_for_ranks},
-          {"--torch", "", "set torch.distributed's variables, and show all GPUs",
-           set_to(options.program.torch, true)},
           {"--oversubscribe",
            "",
            "let -n exceed the hosts' counts",
@@ -78,6 +78,10 @@ Options internal_options(RunOptions& options) {
            store(options.wired_by, parse_choice<MpiMode>)},
           {"--fallback-mask", "VAR=VALUE", "the GPU mask, if the scheduler set none on this host",
            store(options.fallback_mask), not_for_ranks},
+          {"--ranks-on-nodes", "LIST", "how many ranks each node has, as in 4(x2),1",
+           store(options.program.ranks_on_nodes,
+                 [](const auto& list) { return slurm::expand_counts("the list", list); })},
+          {"--no-pet", "", "the PET_ variables have been acted on", [](const auto&) {}},
           {"--by-rank", "", "run the one of several programs that has this rank",
            set_to(options.by_rank, true), not_for_ranks},
           {"--look-first", "DIR", "look for the program there, before PATH",
@@ -106,8 +110,12 @@ Options other_options(RunOptions& options) {
 
 void declare_options(CommandLine& line, RunOptions& options, OwnOptions& own) {
   line.add("Placement", placement_options(options.placement));
-  line.add("MPI, torch and other hosts", wire_up_options(options));
-  line.add("MPI, torch and other hosts", host_options(options));
+  line.add("MPI and other hosts", wire_up_options(options));
+  line.add("MPI and other hosts", host_options(options));
+  line.add("In place of torchrun", {{"--torch", "", "set torchrun's variables, and show all GPUs",
+                                     set_to(options.program.torch, true), not_for_ranks}});
+  line.add("In place of torchrun", torchrun_options(options));
+  line.add("", refused_torchrun_options());
   line.add("", internal_options(options));
   line.add("Supervision", supervision_options(options.supervision));
   line.add("Programs written for rrun", rrun_options(options.rrun));
@@ -130,6 +138,7 @@ int run_command(std::span<const std::string> words) {
   options.places = line.has(places);
   read_programs(line, std::move(own), std::move(rest), options);
 
+  if (options.program.torch && !line.has("--no-pet")) read_pet_variables(line, options);
   return run(std::move(options));
 }
 

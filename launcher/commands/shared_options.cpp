@@ -1,54 +1,33 @@
 #include "commands/shared_options.hpp"
 
 #include "base/values.hpp"
-#include "model/option_names.hpp"
+#include "model/request_options.hpp"
 #include "supervise/supervisor.hpp"
 
 namespace rankbind {
 namespace {
 
-template <typename Choice, typename Target>
-Option choice_option(const std::string& name, const std::string& help, Target& target) {
-  return {name, "MODE", join(choices(Choice{}), "|") + ": " + help,
-          store(target, parse_choice<Choice>), Option::places};
-}
-
-/// For an option whose default depends on the job.
-Option noting(bool& is_given, Option option) {
-  option.read = [&is_given, read = option.read](const std::string& value) {
-    is_given = true;
-    read(value);
+/// Adds to a placement option what only the command line has.
+Option for_command_line(const RequestOption& declared, Placement& placement) {
+  const bool is_list = (declared.traits & RequestOption::list) != 0;
+  Option option{fmt::format("--{}", declared.name),
+                std::string(declared.value),
+                std::string(declared.help),
+                {},
+                Option::places | (is_list ? Option::repeatable : 0U)};
+  option.read = [&declared, &placement, values = Words()](const std::string& value) mutable {
+    values.push_back(value);
+    declared.read(placement.request, join(values));
+    // The defaults of these two depend on the job.
+    placement.states_gpus_per_rank |= declared.name == "gpus-per-rank";
+    placement.states_mapping |= declared.name == "map";
   };
+  if (declared.name == "gpus") option.names.insert(0, "-g,");
+  if (declared.name == "gpus-per-rank") option.traits |= Option::per_program;
+  // Open MPI 5 respells it so, even among a program's arguments.
+  if (declared.name == "bind-to") option.aliases = {"--bindto"};
   return option;
 }
-
-Option::Reader append_to(Words& list) {
-  return [&list](const std::string& text) {
-    for (auto& entry : parse_list(text)) list.push_back(std::move(entry));
-  };
-}
-
-/// The first value replaces the default, and later ones add to it.
-Option::Reader add_resources(Resources& resources) {
-  constexpr Resources nothing{false, false, false};
-  return [&resources, nothing, first = true, none = false](const std::string& list) mutable {
-    if (std::exchange(first, false)) resources = nothing;
-    for (const auto& word : parse_list(list)) {
-      if (word == "core" || word == "socket" || word == "numa") {
-        reject("{} is mpirun's word; say 'cpu', and see --cores for how cores are divided",
-               quote(word));
-      }
-      find_choice(word, {"cpu", "memory", "network", "all", "none"});
-      resources.cpu |= word == "cpu" || word == "all";
-      resources.memory |= word == "memory" || word == "all";
-      resources.network |= word == "network" || word == "all";
-      none |= word == "none";
-    }
-    if (none && resources != nothing) reject("'none' cannot be combined with other values");
-  };
-}
-
-CpuSet parse_cpus(std::string_view text) { return CpuSet::parse(join(parse_list(text))); }
 
 }  // namespace
 
@@ -68,37 +47,13 @@ Options placement_options(Placement& placement, Placed what) {
                                     : "ranks (also -np); default: one per GPU, or per NUMA node",
                store(request.ranks, parse_count),
                places | not_for_ranks | per_program,
-               {"-np", "--np"}},
-              {"-g,--gpus", "LIST", "GPUs, in order: ids, ranges, UUIDs or PCI addresses",
-               append_to(request.gpus), places | repeatable}};
-  const auto add = [&](const Options& more) { all.insert(all.end(), more.begin(), more.end()); };
-  if (what == Placed::ranks) {
-    add({noting(placement.states_gpus_per_rank,
-                {"--gpus-per-rank", "K", "K GPUs each, the best-connected together; 0 for none",
-                 store(request.gpus_per_rank, parse_count_or_zero), places | per_program}),
-         noting(placement.states_mapping,
-                choice_option<Mapping>("--map", "which ranks share a GPU", request.mapping)),
-         choice_option<Visibility>("--visible", "what the GPU mask shows", request.visible)});
+               {"-np", "--np"}}};
+  for (const RequestOption& option : request_options()) {
+    if (what == Placed::ranks || (option.traits & RequestOption::only_for_ranks) == 0) {
+      all.push_back(for_command_line(option, placement));
+    }
   }
-  add({choice_option<MaskForm>("--mask-form", "how the GPU mask names GPUs", request.mask_form),
-       {"--bind-to",
-        "WHAT",
-        "cpu|memory|network|all|none; default: all",
-        // Open MPI 5 respells it so, even among a program's arguments.
-        add_resources(request.bind_to),
-        places | repeatable,
-        {"--bindto"}},
-       choice_option<CoreMode>("--cores", "how to divide cores", request.cores),
-       {"--cores-per-rank", "K", "exactly K cores each", store(request.cores_per_rank, parse_count),
-        places},
-       {"--no-smt", "", "use one thread of each core", set_to(request.smt, false), places},
-       {"--cpus", "LIST", "the CPUs to choose from", store(request.cpus, parse_cpus), places},
-       choice_option<MemoryPolicy>("--memory", "the memory policy", request.memory),
-       {"--nics", "LIST", "the NICs to choose from: names or globs", append_to(request.nics),
-        places | repeatable},
-       {"--libfabric", "", "also select the NICs through libfabric's variables",
-        set_to(request.libfabric, true), places}});
-  add(machine_options(placement));
+  for (Option& option : machine_options(placement)) all.push_back(std::move(option));
   all.push_back({"--strict", "", "stop if a binding is degraded or unavailable",
                  set_to(placement.strict, true), for_probes});
   return all;

@@ -1,7 +1,5 @@
 #include "handover/find_launcher.hpp"
 
-#include <fcntl.h>
-
 #include <filesystem>
 
 #include "base/lists.hpp"
@@ -16,10 +14,6 @@ using Path = std::filesystem::path;
 
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return contains(names, name);
-}
-
-std::string start_of_file(const std::string& path) {
-  return read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)), 1024).value_or("");
 }
 
 Path real_file(const std::string& path) {
@@ -65,10 +59,10 @@ std::optional<FoundLauncher> as_python_module(const Words& command, FoundLaunche
 
 std::optional<FoundLauncher> find_launcher(const Words& command, const Environment& environment) {
   for (std::size_t at = 0; at < command.size(); ++at) {
+    if (at > 0 && command[at].find('=') != std::string::npos) continue;
     const auto path = search_path(command[at], environment);
     FoundLauncher found{.start = at, .arguments = at + 1, .path = path.value_or("")};
     const std::string name = Path(command[at]).filename();
-    if (at > 0 && command[at].find('=') != std::string::npos) continue;
     auto kind = launcher_named(name);
     if (!kind && path) kind = launcher_named(real_file(*path).filename());
     if (name == "flux" && at + 1 < command.size() && command[at + 1] == "run") {

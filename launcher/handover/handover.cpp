@@ -1,6 +1,7 @@
 #include "handover/handover.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/errors.hpp"
 #include "base/messages.hpp"
@@ -11,6 +12,7 @@
 #include "os/kernel.hpp"
 #include "os/scontrol.hpp"
 #include "plan/planner.hpp"
+#include "wireup/sockets.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
@@ -24,26 +26,54 @@ int ranks_like_here(const Placement& placement) {
   return Planner(placement.discover().topology, request).ranks();
 }
 
-Hosts hosts_with_ranks(const Placement& placement, Hosts hosts) {
+/// With `resolve`, this host is known by any of its names and addresses.
+Hosts hosts_with_ranks(const Placement& placement, Hosts hosts, bool resolve) {
   const auto total = placement.request.ranks;
   if (hosts.empty()) hosts = {{"localhost"}};
   // Open MPI puts rank 0 here if it can, wherever this host stands in the list.
-  std::stable_partition(hosts.begin(), hosts.end(),
-                        [here = host_name()](const Host& host) { return host.is(here); });
+  std::stable_partition(hosts.begin(), hosts.end(), [&, here = host_name()](const Host& host) {
+    const auto route = resolve ? route_to(host.address()) : std::nullopt;
+    return route ? route->stays_here() : host.is(here);
+  });
   const bool counted =
       std::ranges::all_of(hosts, [](auto& host) { return host.ranks.has_value(); });
   return spread_ranks(hosts, total, total || counted ? 0 : ranks_like_here(placement));
 }
 
-/// Every rank needs the same rendezvous, and only this side of mpirun knows rank 0's host.
+/// An address of rank 0's host that the other hosts can reach.
+std::string master_address(const Hosts& hosts) {
+  std::string name = hosts[0].address();
+  const auto route = route_to(name);
+  const bool is_here = route ? route->is_loopback : hosts[0].is(host_name());
+  if (hosts.size() == 1 || (route && !is_here)) return name;
+  if (!is_here) {
+    warn({fmt::format("{} does not resolve here, so ranks may not find it; see --master-addr",
+                      quote(name))});
+    return name;
+  }
+  // To the others, that name would mean themselves.
+  for (const Host& other : std::span(hosts).subspan(1)) {
+    const auto out = route_to(other.address());
+    if (out && !out->stays_here()) return out->from;
+  }
+  return host_name();
+}
+
+/// Every rank needs the same rendezvous, and only this side of mpirun knows the hosts.
 Words torch_options(const Hosts& hosts, Environment environment) {
-  const std::string first = hosts[0].name.substr(hosts[0].name.find('@') + 1);
-  environment.emplace("MASTER_ADDR",
-                      first == "localhost" && hosts.size() > 1 ? host_name() : first);
+  if (!environment.contains("MASTER_ADDR")) environment["MASTER_ADDR"] = master_address(hosts);
   // The port is free here, which is all that can be known.
   environment.emplace("MASTER_PORT", std::to_string(free_port()));
-  return {"--genv", "MASTER_ADDR=" + environment["MASTER_ADDR"],  //
-          "--genv", "MASTER_PORT=" + environment["MASTER_PORT"]};
+  Words counts;
+  for (auto host = hosts.begin(); host != hosts.end();) {
+    const auto end =
+        std::find_if(host, hosts.end(), [&](auto& one) { return one.ranks != host->ranks; });
+    counts.push_back(fmt::format("{}(x{})", *host->ranks, end - host));
+    host = end;
+  }
+  return {"--genv",           "MASTER_ADDR=" + environment["MASTER_ADDR"],  //
+          "--genv",           "MASTER_PORT=" + environment["MASTER_PORT"],  //
+          "--ranks-on-nodes", join(counts)};
 }
 
 class HandOver {
@@ -78,7 +108,7 @@ class HandOver {
       step = lay_out_in_slurm_job();
       hosts = hosts_of(*step);
     }
-    hosts = hosts_with_ranks(placement_, std::move(hosts));
+    hosts = hosts_with_ranks(placement_, std::move(hosts), program_.torch);
     if (program_.torch) for_ranks_.add(torch_options(hosts, environment_));
 
     for_ranks_.mark_common_mask(environment_);

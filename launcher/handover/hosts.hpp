@@ -10,6 +10,8 @@ struct Host {
   std::string name;
   std::optional<int> ranks;
 
+  /// Its name, less any "user@".
+  [[nodiscard]] std::string address() const { return name.substr(name.find('@') + 1); }
   /// Whether it names the host that calls itself `own_name`.
   [[nodiscard]] bool is(std::string_view own_name) const;
 };

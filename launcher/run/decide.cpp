@@ -58,8 +58,8 @@ std::optional<Starter> choose_starter(const RunOptions& options, const Surroundi
 /// share.
 bool is_in_front(const RunOptions& options, const Surroundings& here) {
   const bool has_counts = std::ranges::any_of(options.hosts, [](auto& one) { return !!one.ranks; });
-  if (!here.is_launcher || options.placement.request.ranks || options.ranks_per_node ||
-      has_counts || (here.member && here.member->tasks_here() > 1)) {
+  if (!here.is_launcher || options.torchrun.nnodes || options.placement.request.ranks ||
+      options.ranks_per_node || has_counts || (here.member && here.member->tasks_here() > 1)) {
     return false;
   }
   for (const auto& [given, name] : {std::pair(!options.hosts.empty(), "the choice of hosts"),
@@ -92,6 +92,64 @@ void refuse_contradictions(const RunOptions& options, const Surroundings& here) 
     reject("--ppn is up to {}, which has several tasks here; -n gives each task's ranks",
            member->launcher.name);
   }
+}
+
+/// Whether this rankbind starts only its own node's part of a job, as torchrun does.
+bool is_one_of_torchs_nodes(const RunOptions& options, const Surroundings& here) {
+  const TorchrunOptions& torchrun = options.torchrun;
+  if (torchrun.node_rank || torchrun.standalone) return true;
+  // A batch script that names all of its nodes, and is given none, means all of them.
+  const Environment& environment = options.placement.request.environment;
+  const bool means_allocation = !here.member && allocation_is_elsewhere(environment) &&
+                                torchrun.nnodes == slurm::allocated_nodes(environment);
+  return torchrun.nnodes && !means_allocation;
+}
+
+Decision decide_as_one_node(const RunOptions& options, const Surroundings& here) {
+  const TorchrunOptions& torchrun = options.torchrun;
+  const int nodes = torchrun.nnodes.value_or(1);
+  if (!options.hosts.empty() || options.mpi == MpiMode::mpirun) {
+    reject("--nnodes, --node-rank and --standalone are for one rankbind on each node, not for {}",
+           options.hosts.empty() ? "--mpi mpirun" : "a list of hosts");
+  }
+  if (torchrun.standalone && nodes > 1) reject("--standalone contradicts --nnodes {}", nodes);
+  if (!options.placement.request.programs.empty() && nodes > 1) {
+    reject("--nnodes is for one program");
+  }
+  const auto ranks =
+      options.ranks_per_node ? options.ranks_per_node : options.placement.request.ranks;
+  if (options.placement.request.ranks.value_or(ranks.value_or(0)) != ranks.value_or(0)) {
+    reject("-n and --nproc-per-node both count this node's ranks, and they differ");
+  }
+
+  const bool is_task = here.member && !here.member->started_by(LauncherKind::rankbind);
+  if (is_task && here.member->tasks_here() > 1) {
+    reject("--nnodes and --node-rank are for one rankbind on each node, but {} has {} here",
+           here.member->launcher.name, count_of(here.member->tasks_here(), "task"));
+  }
+  if (is_task && !torchrun.node_rank && nodes > 1 && here.member->size.value_or(nodes) != nodes) {
+    reject("--nnodes is {}, but {} has {}; give each its --node-rank", nodes,
+           here.member->launcher.name, count_of(*here.member->size, "task"));
+  }
+  const int node = torchrun.node_rank.value_or(is_task && nodes > 1 ? here.member->rank : 0);
+  if (node >= nodes) reject("--node-rank is {}, but must be below --nnodes, {}", node, nodes);
+  if (!is_task && nodes == 1) return {Mode::launch, ranks};
+
+  Membership task =
+      is_task ? *here.member
+              : Membership{.launcher = {.name = "--nnodes", .kind = LauncherKind::program}};
+  task.rank = node;
+  task.size = nodes;
+  task.local_size = 1;
+  return {Mode::hybrid, ranks, std::move(task)};
+}
+
+/// A queue places a job as one rank, and leaves it to the job to start ranks on its GPUs.
+bool is_queued_torch_job(const RunOptions& options, const std::optional<Membership>& member) {
+  const Environment& environment = options.placement.request.environment;
+  return options.program.torch && member && member->started_by(LauncherKind::rankbind) &&
+         member->size == 1 && environment.contains("RANKBIND_JOB") &&
+         !environment.contains("TORCHELASTIC_RUN_ID");
 }
 
 std::optional<Membership> with_local_size(std::optional<Membership> member,
@@ -127,6 +185,7 @@ Decision decide_to_wrap(const RunOptions& options, Membership member) {
 Decision decide(const RunOptions& options, const Surroundings& here) {
   refuse_contradictions(options, here);
   if (is_in_front(options, here)) return {Mode::in_front};
+  if (is_one_of_torchs_nodes(options, here)) return decide_as_one_node(options, here);
   const auto member = with_local_size(here.member, options.local_size);
   if (options.by_rank) return decide_to_wrap(options, *member);
   const Hosts hosts = choose_hosts(options, here);
@@ -145,7 +204,9 @@ Decision decide(const RunOptions& options, const Surroundings& here) {
   if (starter) return {Mode::hand_over, ranks, std::nullopt, *starter, hosts};
 
   if (!hosts.empty() && hosts[0].ranks) ranks = spread_ranks(hosts, ranks, 0)[0].ranks;
-  if (member && !ranks) return decide_to_wrap(options, *member);
+  if (member && !ranks && !is_queued_torch_job(options, member)) {
+    return decide_to_wrap(options, *member);
+  }
   // A rank of ours that launches ranks starts a job of its own, within its share.
   return member && !in_our_rank ? Decision{Mode::hybrid, ranks, member}
                                 : Decision{Mode::launch, ranks};

@@ -27,6 +27,11 @@ WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
   WireUpOptions wire_up{{true}, {true}};
   if (options.mpi == MpiMode::automatic && has_other_tasks(options)) {
     const auto refusal = [&](const char* plugin, const char* mode) {
+      if (task->started_by(LauncherKind::program)) {
+        return std::string(
+            "called MPI_Init, but MPI cannot span the nodes of --nnodes; start the job from one "
+            "node, with -H or under srun or mpirun");
+      }
       return fmt::format(
           "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
           "start every rank, as in 'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' "
@@ -83,7 +88,7 @@ int launch(const Placement& placement, const ProgramOptions& program,
   const auto links_mpi = [](const Child& child) {
     return linked_mpi(child.arguments, child.environment) != MpiFamily::unknown;
   };
-  if (options.mpi == MpiMode::none && local.ranks.size() > 1 &&
+  if (options.mpi == MpiMode::none && (local.ranks.size() > 1 || has_other_tasks(options)) &&
       std::ranges::any_of(local.programs, links_mpi)) {
     result.warnings.emplace_back(
         "the program links MPI, and under --mpi none each rank is a job of size 1");

@@ -54,6 +54,21 @@ int program_with(const std::vector<ProgramRanks>& several, int rank) {
   return number;
 }
 
+std::optional<NodePlace> known_node(const ProgramOptions& options,
+                                    const std::optional<Membership>& outer,
+                                    const Environment& environment) {
+  if (!outer) return NodePlace{};
+  if (!options.ranks_on_nodes.empty()) return place_of_node(options.ranks_on_nodes, outer->rank);
+  const auto index = number_in(environment, "SLURM_NODEID");
+  const auto count = number_in(environment, "SLURM_STEP_NUM_NODES");
+  // With a task on each node, --nnodes and --node-rank may have numbered the tasks anew.
+  const bool is_renumbered = number_in(environment, "SLURM_STEP_NUM_TASKS") == count;
+  if (!outer->started_by(LauncherKind::slurm) || !index || !count || is_renumbered) {
+    return std::nullopt;
+  }
+  return NodePlace{*index, *count};
+}
+
 }  // namespace
 
 LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& options,
@@ -61,7 +76,8 @@ LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& optio
                          const std::optional<Membership>& outer) {
   LocalRanks local{.ranks = std::move(ranks), .explains_itself = options.is_probe};
   Environment common = placement.environment_for_programs();
-  if (options.torch) set_torch_master(common, outer);
+  if (options.torch) set_torch_job(common, outer);
+  const auto node = known_node(options, outer, common);
   if (!rrun.enabled) remove_rrun_variables(common);
 
   // A wrapped rank prepares only its own program: the others may not exist on this node.
@@ -77,7 +93,7 @@ LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& optio
           prepare_program(options.programs.at(number), options, std::move(environment)));
     }
     local.program_of.push_back(length(local.programs) - 1);
-    if (options.torch) set_torch_ranks(rank);
+    if (options.torch) set_torch_rank(rank, node, placement.request.environment);
     if (!rrun.enabled) remove_rrun_variables(rank.env);
     if (options.verbose) {
       say(fmt::format("rank {} on {}: {}", rank.rank, host_name(), rank_summary(rank)));

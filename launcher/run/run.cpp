@@ -1,6 +1,7 @@
 #include "run/run.hpp"
 
 #include "base/environment.hpp"
+#include "base/errors.hpp"
 #include "base/messages.hpp"
 #include "handover/batch_hosts.hpp"
 #include "handover/find_launcher.hpp"
@@ -28,16 +29,66 @@ Surroundings survey(const RunOptions& options) {
   return here;
 }
 
+/// Turns torchrun's ways of naming a program and a count into ours.
+void translate_torchruns_options(RunOptions& options) {
+  const TorchrunOptions& torchrun = options.torchrun;
+  for (Program& program : options.program.programs) {
+    put_python_first(program, torchrun, options.placement.request.environment);
+  }
+  if (torchrun.nproc_per_node.empty()) return;
+  if (options.ranks_per_node) reject("--nproc-per-node and --ppn are one option; give one of them");
+  options.ranks_per_node = count_ranks(torchrun.nproc_per_node, options.placement);
+}
+
+/// Settles where torch's ranks meet, and what they are shown.
+void prepare_for_torch(RunOptions& options, const Decision& decision) {
+  Request& request = options.placement.request;
+  Environment& environment = request.environment;
+  const auto& outer = decision.outer;
+  if (!request.visible) request.visible = Visibility::all;
+  if (decision.mode == Mode::wrap && environment.contains("TORCHELASTIC_RUN_ID") &&
+      (outer->started_by(LauncherKind::torchrun) || outer->started_by(LauncherKind::rankbind))) {
+    options.program.torch = false;  // The rank has its variables, and they must agree with others'.
+    return;
+  }
+
+  const TorchrunOptions& torchrun = options.torchrun;
+  // Slurm's tasks can work out where their first one is.
+  const bool meets_others = outer && torchrun.nnodes > 1 && !outer->started_by(LauncherKind::slurm);
+  Words warnings = set_master(environment, torchrun, meets_others);
+  if (decision.mode == Mode::launch && !torchrun.nnodes && !torchrun.standalone &&
+      number_in(environment, "WORLD_SIZE") > 1 && environment.contains("RANK") &&
+      !environment.contains("LOCAL_RANK")) {
+    warnings.emplace_back(
+        "WORLD_SIZE and RANK speak of other nodes, but this one will train alone; add --nnodes and "
+        "--node-rank, or --standalone");
+  }
+  if (torchrun.nnodes > 1 && decision.mode == Mode::hybrid && options.mpi != MpiMode::automatic &&
+      options.mpi != MpiMode::none) {
+    warnings.emplace_back("MPI cannot span --nnodes, so each node is an MPI job of its own");
+  }
+  options.placement.enforce(warnings, {}, false);
+
+  options.for_ranks.add({"--torch"});
+  if (torchrun.no_python) options.for_ranks.add({"--no-python"});
+  if (!torchrun.master_addr.empty()) options.for_ranks.add({"--master-addr", torchrun.master_addr});
+  if (const auto port = torchrun.master_port) {
+    options.for_ranks.add({"--master-port", std::to_string(*port)});
+  }
+}
+
 }  // namespace
 
 int run(RunOptions options) {
   Placement& placement = options.placement;
   Request& request = placement.request;
   const ProgramOptions& program = options.program;
+  if (program.torch) translate_torchruns_options(options);
   const Decision decision = decide(options, survey(options));
 
   request.ranks = decision.ranks;
-  if (program.torch && !request.visible) request.visible = Visibility::all;
+  if (decision.mode == Mode::hybrid && !request.ranks) request.ranks = count_ranks("", placement);
+  if (program.torch) prepare_for_torch(options, decision);
   if (decision.mode == Mode::wrap) {
     if (!options.fallback_mask.empty() && !first_mask(request.environment)) {
       add_entry(request.environment, options.fallback_mask);

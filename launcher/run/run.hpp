@@ -2,6 +2,7 @@
 
 #include "handover/handover.hpp"
 #include "run/local_ranks.hpp"
+#include "run/torchrun.hpp"
 
 namespace rankbind {
 
@@ -31,6 +32,8 @@ struct RunOptions {
   /// In such a rankbind: the one protocol that its launcher serves, if the program's MPI was a
   /// guess.
   std::optional<MpiMode> wired_by;
+
+  TorchrunOptions torchrun;
 };
 
 /// Does what `decide` says. Returns the exit status.

@@ -15,6 +15,18 @@ enum class Reach { loopback, all_interfaces };
 /// It does not block. Throws SystemError.
 BoundSocket bind_free_port(Reach reach);
 
+/// How this host would reach another, as numeric addresses.
+struct Route {
+  std::string from;
+  std::string to;
+  bool is_loopback = false;
+
+  [[nodiscard]] bool stays_here() const { return is_loopback || from == to; }
+};
+
+/// It sends nothing to that host. Nothing if the name does not resolve, or there is no route.
+std::optional<Route> route_to(const std::string& host);
+
 /// Random hexadecimal digits, fit for a secret.
 std::string random_hex(std::size_t digits);
 

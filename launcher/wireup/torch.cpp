@@ -2,6 +2,7 @@
 
 #include "base/environment.hpp"
 #include "base/errors.hpp"
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "model/slurm.hpp"
 #include "wireup/sockets.hpp"
@@ -13,11 +14,7 @@ namespace {
 /// the range from which the kernel hands out ports.
 int port_from(unsigned number) { return static_cast<int>(20000 + number % 12000); }
 
-}  // namespace
-
-int free_port() { return bind_free_port(Reach::all_interfaces).port; }
-
-void set_torch_master(Environment& environment, const std::optional<Membership>& outer) {
+void set_master(Environment& environment, const std::optional<Membership>& outer) {
   if (environment.contains("MASTER_ADDR") && environment.contains("MASTER_PORT")) return;
   const auto number = [&](const char* name) {
     return parse_integer<unsigned>(value_of(environment, name)).value_or(0);
@@ -40,14 +37,59 @@ void set_torch_master(Environment& environment, const std::optional<Membership>&
   environment.emplace("MASTER_PORT", std::to_string(port));
 }
 
-void set_torch_ranks(RankPlan& rank) {
-  if (!rank.env.contains("RANKBIND_SIZE")) {
+/// Launchers fill one node after another, or else deal the ranks out in turn.
+NodePlace guess_node(RankPlan& rank, int size, int local_size) {
+  const int count = (size - 1) / local_size + 1;
+  const int first = rank.rank - rank.local_rank;
+  if (size % local_size != 0) {
+    rank.warnings.emplace_back(
+        "the nodes differ in their number of ranks, so GROUP_RANK and GROUP_WORLD_SIZE are "
+        "guesses; have rankbind choose the hosts, with -H");
+  }
+  return {first % local_size == 0 ? first / local_size : rank.rank % count, count};
+}
+
+}  // namespace
+
+int free_port() { return bind_free_port(Reach::all_interfaces).port; }
+
+void set_torch_job(Environment& environment, const std::optional<Membership>& outer) {
+  set_master(environment, outer);
+  // With this, rank 0 would leave it to torchrun to serve the store, and all would wait.
+  environment.erase("TORCHELASTIC_USE_AGENT_STORE");
+  environment.emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  environment["ROLE_NAME"] = "default";
+  environment["TORCHELASTIC_RUN_ID"] = outer && outer->size != 1 ? "none" : random_hex(32);
+  environment["TORCHELASTIC_RESTART_COUNT"] = environment["TORCHELASTIC_MAX_RESTARTS"] = "0";
+  environment["TORCHELASTIC_SIGNALS_TO_HANDLE"] = "SIGTERM,SIGINT,SIGHUP,SIGQUIT";
+}
+
+NodePlace place_of_node(const std::vector<int>& ranks_on_nodes, int rank) {
+  NodePlace node{0, length(ranks_on_nodes)};
+  while (node.index + 1 < node.count && rank >= ranks_on_nodes[node.index]) {
+    rank -= ranks_on_nodes[node.index++];
+  }
+  return node;
+}
+
+void set_torch_rank(RankPlan& rank, std::optional<NodePlace> node, const Environment& environment) {
+  Environment& own = rank.env;
+  const auto size = number_in(own, "RANKBIND_SIZE");
+  if (!size) {
     reject("--torch needs the job's size, which the outer launcher does not give: set PMI_SIZE");
   }
-  rank.env["RANK"] = rank.env.at("RANKBIND_RANK");
-  rank.env["LOCAL_RANK"] = rank.env.at("RANKBIND_LOCAL_RANK");
-  rank.env["WORLD_SIZE"] = rank.env.at("RANKBIND_SIZE");
-  rank.env["LOCAL_WORLD_SIZE"] = rank.env.at("RANKBIND_LOCAL_SIZE");
+  if (!node) node = guess_node(rank, *size, number_in(own, "RANKBIND_LOCAL_SIZE").value());
+  own["RANK"] = own["ROLE_RANK"] = own.at("RANKBIND_RANK");
+  own["WORLD_SIZE"] = own["ROLE_WORLD_SIZE"] = own.at("RANKBIND_SIZE");
+  own["LOCAL_RANK"] = own.at("RANKBIND_LOCAL_RANK");
+  own["LOCAL_WORLD_SIZE"] = own.at("RANKBIND_LOCAL_SIZE");
+  own["GROUP_RANK"] = std::to_string(node->index);
+  own["GROUP_WORLD_SIZE"] = std::to_string(node->count);
+  // torch writes it only if a main function with @record fails. Others must not guess its name.
+  const std::string directory = value_of(environment, "TMPDIR");
+  own["TORCHELASTIC_ERROR_FILE"] =
+      fmt::format("{}/rankbind-rank-{}-error-{}.json", directory.empty() ? "/tmp" : directory,
+                  rank.rank, random_hex(12));
 }
 
 }  // namespace rankbind

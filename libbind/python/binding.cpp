@@ -1,3 +1,4 @@
+#include "api/bind_rank.hpp"
 #include "api/select_gpu.hpp"
 #include "base/lists.hpp"
 #include "discover/discover.hpp"
@@ -34,9 +35,22 @@ std::tuple<std::string, std::vector<int>> list_gpus(bool cuda) {
   return {traits(topology.vendor).name, indices};
 }
 
-/// The encoded plans of a cluster's workers, and the warnings.
-std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool cuda, int per_gpu,
-                                                                            int cores) {
+/// The bytes of each rank's NUMA nodes, less the parts of the other ranks on them.
+std::vector<std::uint64_t> memory_shares(const Topology& topology, const Plan& plan) {
+  std::vector<std::uint64_t> shares(plan.ranks.size());
+  for (const NumaNode& node : topology.numa_nodes) {
+    const auto is_on_it = [&](const RankPlan& rank) { return rank.numa_nodes.contains(node.id); };
+    const auto sharers = std::ranges::count_if(plan.ranks, is_on_it);
+    for (const RankPlan& rank : plan.ranks) {
+      if (is_on_it(rank)) shares[rank.local_rank] += node.bytes / sharers;
+    }
+  }
+  return shares;
+}
+
+/// The encoded plans of a cluster's workers, their shares of memory, and the warnings.
+std::tuple<Words, std::vector<std::uint64_t>, Words> plan_workers(bool cuda, int per_gpu,
+                                                                  int cores) {
   const Discovery discovery = discovery_for(cuda);
   Request request{.pool = own_pool(), .environment = discovery.environment};
   Topology topology = discover(discovery).topology;
@@ -52,7 +66,18 @@ std::tuple<std::vector<std::string>, std::vector<std::string>> plan_workers(bool
   std::vector<std::string> plans;
   plans.reserve(result.ranks.size());
   for (const RankPlan& rank : result.ranks) plans.push_back(encode_rank(rank));
-  return {plans, result.warnings};
+  return {plans, memory_shares(topology, result), result.warnings};
+}
+
+std::string bind_own_rank(const PlacementOptions& options, std::tuple<bool, bool, bool> resources,
+                          bool verify, std::optional<std::tuple<int, int>> worker,
+                          const std::string& topology_file) {
+  RankBinding binding{request_with(options), !options.empty(), verify, {}, topology_file};
+  Resources& bind_to = binding.request.bind_to;
+  const auto [cpu, memory, network] = resources;
+  bind_to = {bind_to.cpu && cpu, bind_to.memory && memory, bind_to.network && network};
+  if (worker) binding.worker = {std::get<0>(*worker), std::get<1>(*worker)};
+  return encode_rank(bind_own_share(std::move(binding)));
 }
 
 }  // namespace
@@ -65,9 +90,8 @@ void add_binding(nb::module_& module) {
         return encode_rank(rankbind::bind(gpu_id, {cpu, memory, network, verify}));
       },
       nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
-  module.def("bind_rank", [](bool cpu, bool memory, bool network, bool verify) {
-    return encode_rank(bind_rank(BindOptions{cpu, memory, network, verify}));
-  });
+  module.def("bind_rank", bind_own_rank, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg());
   module.def("bind_to_plan", [](const std::string& plan) {
     RankPlan rank = decode_rank(plan);
     bind_process(rank, true);

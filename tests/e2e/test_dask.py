@@ -119,3 +119,40 @@ def test_mpirun_gives_bound_workers_on_every_host(two_hosts, two_gpus, tmp_path)
         ["hostB", "0", [CPUS[0]]],
         ["hostB", "1", [CPUS[1]]],
     ]
+
+
+SCALING = """
+import json, os, urllib.request, warnings
+from distributed import Client
+from distributed.system import MEMORY_LIMIT
+from rankbind.dask import configure_dask_scheduler
+
+def where(dask_worker):
+    limit = dask_worker.memory_manager.memory_limit
+    return [os.environ["CUDA_VISIBLE_DEVICES"], round(MEMORY_LIMIT / limit)]
+
+if __name__ == "__main__":
+    with configure_dask_scheduler(None, "test", 1) as cluster, Client(cluster) as client:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert b"Bokeh.embed" in direct.open(cluster.dashboard_link).read()
+        for count in (0, 2, 3, 1):
+            with warnings.catch_warnings(record=True) as said:
+                cluster.scale(count)
+                cluster.sync(cluster._correct_state)
+            if count:
+                client.wait_for_workers(count)
+            warned = any("twice" in str(one.message) for one in said)
+            print(json.dumps([sorted(client.run(where).values()), warned]))
+"""
+
+
+def test_the_cluster_scales_and_has_limits_and_a_dashboard(two_gpus, tmp_path):
+    (tmp_path / "main.py").write_text(SCALING)
+    result = run(sys.executable, tmp_path / "main.py", env={"RANKBIND_TOPOLOGY": str(two_gpus)})
+    first, second = ["0", 2], ["1", 2]
+    assert result.ok().lines() == [
+        [[], False],
+        [[first, second], False],
+        [[first, first, second], True],
+        [[first], False],
+    ]

@@ -29,7 +29,8 @@ def shell_lines(page):
 
 def commands(page):
     for line in shell_lines(page):
-        if line and not line.startswith(BUILDING + APART):
+        # test_frameworks.py has the recipes.
+        if line and not line.startswith(BUILDING + APART) and " train_" not in line:
             line = re.sub(r"\s+# .*| \[[^]]*\]", "", line).replace("PROGRAM", "./app")
             yield re.sub(r"\b[48]\b(?!-)", "2", line).replace("4711 4712", "$$")
 

@@ -128,7 +128,7 @@ def test_right_bindings_by_hand_raise_no_alarm(vm, bindings):
     ("residents", "failures", "words"),
     [
         ([(0, "numactl -m 3 resident idle=2 move=12")], ["cpu", "memory"], "2 of its 3 threads"),
-        ([(0, "numactl -N 3 -m 0 resident touch=8 move=12")], ["memory"], "migratepages"),
+        ([(0, "numactl -N 3 -m 0 resident touch=8 move=12")], ["memory"], "--fix"),
         ([(1, "taskset -c 4 resident busy=2")], ["one-core", "busy-threads"], "2 busy threads"),
         (
             [(0, "env OMP_PROC_BIND=true taskset -c 12-13 resident idle=3")],

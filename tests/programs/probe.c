@@ -30,9 +30,9 @@ static void print_rest_of_line(const char* path, const char* prefix) {
 
 /* mpirun and srun tear long lines, so only these are printed. */
 static int is_wanted(const char* entry) {
-  static const char* const prefixes[] = {"RANK",    "RRUN_",         "LOCAL_",  "WORLD_",
-                                         "MASTER_", "CUDA_V",        "UCX_NET", "OMP_NUM",
-                                         "PMI_FD",  "SLURM_STEP_ID", "TEST_"};
+  static const char* const prefixes[] = {"RANK",    "RRUN_",  "LOCAL_",        "WORLD_",
+                                         "MASTER_", "GROUP_", "CUDA_V",        "UCX_NET",
+                                         "OMP_NUM", "PMI_FD", "SLURM_STEP_ID", "TEST_"};
   for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; ++i) {
     if (strstr(entry, prefixes[i]) == entry) return strstr(entry, "RANKBIND_PLAN=") != entry;
   }

@@ -136,8 +136,9 @@ TEST(Findings, OfAWholeJob) {
 
 TEST(Findings, StrayThreadsAndFarPagesAddToTheChecks) {
   Observation seen = changed(bound_by_hand(), {with_threads({"12-15", "0-15"})});
-  EXPECT_THAT(examined(seen).report.cpu.advice,
-              FieldsAre(HasSubstr("1 of its 2 threads"), EndsWith("taskset -acp 12-15 42")));
+  EXPECT_THAT(
+      examined(seen).report.cpu.advice,
+      FieldsAre(HasSubstr("1 of its 2 threads"), EndsWith("rankbind check --pid 42 --fix")));
 
   seen = changed(seen, {with_threads({"12-15"})});
   for (const auto& [far_mebibytes, status] :

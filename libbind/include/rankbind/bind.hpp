@@ -41,6 +41,10 @@ RANKBIND_API RankPlan bind_rank(const BindOptions& options = {});
 /// Throws InputError if an outer rankbind has placed this process.
 RANKBIND_API RankPlan bind_rank(const Request& request);
 
+/// For one of `local_size` workers on this node that no launcher numbered, such as a program's own
+/// children. They divide what their parent had. By default the mask shows each all of their GPUs.
+RANKBIND_API RankPlan bind_rank(int local_rank, int local_size, const Request& request = {});
+
 /// What a process has.
 struct ResourceBinding {
   std::optional<int> rank;

@@ -87,6 +87,12 @@ struct Request {
   std::vector<ProgramRanks> programs;
   /// Default: indices, unless the inherited mask has UUIDs or the runtime's numbering is uncertain.
   std::optional<MaskForm> mask_form;
+
+  /// OMP_NUM_THREADS, whatever the ranks inherit. Default: the user's value, or else a rank's
+  /// cores.
+  std::optional<int> threads;
+  /// Leave OMP_NUM_THREADS as it is inherited, even if that is unset or a launcher's default.
+  bool keep_threads = false;
 };
 
 struct PlannedGpu {

@@ -1,13 +1,21 @@
 """The calls that bind and check this process. They match those of ``rapidsmpf.rrun``."""
 
+from __future__ import annotations
+
 import json
+import operator
 import os
+import sys
 import warnings
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankbind import _core
+from rankbind._options import MemoryPolicy, PlacementOptions, as_command_line
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _LARGEST_ID = 2**31 - 1
 
@@ -52,7 +60,7 @@ class BindingValidation:
 
 @dataclass(frozen=True)
 class RankShare:
-    """What `bind_rank` took. ``device`` is the ordinal to select, or None without a GPU."""
+    """One rank's share. ``device`` is the ordinal to select, or None without a GPU."""
 
     rank: int
     local_rank: int
@@ -61,6 +69,25 @@ class RankShare:
     cpu_affinity: str
     numa_nodes: list[int]
     nics: list[str]
+    cores: int = field(default=0, compare=False)
+    env: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def __hash__(self) -> int:
+        return hash((self.rank, self.cpu_affinity))
+
+
+def share_from_json(rank: dict[str, Any]) -> RankShare:
+    return RankShare(
+        rank=rank["rank"],
+        local_rank=rank["local_rank"],
+        device=rank.get("device"),
+        gpu_ids=[gpu["id"] for gpu in rank["gpus"]],
+        cpu_affinity=rank["cpus"],
+        numa_nodes=rank["numa_nodes"],
+        nics=rank["nics"],
+        cores=rank["cores"],
+        env=rank["env"],
+    )
 
 
 def mirror_environment(plan: str) -> dict[str, Any]:
@@ -72,8 +99,25 @@ def mirror_environment(plan: str) -> dict[str, Any]:
     return rank
 
 
-def _finish(plan: str) -> dict[str, Any]:
+def _fit_torch(rank: dict[str, Any], inherited: str | None, threads: object) -> None:
+    """torch sized its pool when it was imported, by OMP_NUM_THREADS or else for the whole node."""
+    torch = sys.modules.get("torch")
+    now = os.environ.get("OMP_NUM_THREADS")
+    if not hasattr(torch, "set_num_threads") or torch is None or threads == "keep":
+        return
+    before = torch.get_num_threads()
+    if now and (now != inherited or isinstance(threads, Integral)):
+        # A smaller pool that no variable explains is the program's own choice.
+        is_default = isinstance(threads, Integral) or str(before) == inherited
+        torch.set_num_threads(int(now) if is_default else min(before, int(now)))
+    elif not now and rank["cpus"]:
+        torch.set_num_threads(min(before, rank["cores"]))
+
+
+def _finish(plan: str, threads: object = None) -> dict[str, Any]:
+    inherited = os.environ.get("OMP_NUM_THREADS")
     rank = mirror_environment(plan)
+    _fit_torch(rank, inherited, threads)
     for text in rank["warnings"]:
         warnings.warn(text, BindingWarning, stacklevel=3)
     return rank
@@ -108,16 +152,37 @@ def bind(
 
 
 def bind_rank(
-    *, cpu: bool = True, memory: bool = True, network: bool = True, verify: bool = True
+    *,
+    local_rank: int | None = None,
+    local_size: int | None = None,
+    topology: str | os.PathLike[str] | None = None,
+    cpu: bool = True,
+    memory: bool | MemoryPolicy = True,
+    network: bool = True,
+    verify: bool = True,
+    **options: Unpack[PlacementOptions],
 ) -> RankShare:
     """Takes this rank's own share, as ``mpirun rankbind PROGRAM`` would, GPU mask included.
 
-    Call it before CUDA or MPI start. Threads, warnings and errors are as for `bind`.
+    ``local_rank`` and ``local_size`` are for a worker that no launcher numbered. ``options`` are
+    the command line's placement options, and ``memory`` may name a policy.
+
+    Call it before CUDA or MPI start. Threads, warnings and errors are as for `bind`. An unknown
+    option is a TypeError, and a bad value a ValueError.
     """
-    rank = _finish(_core.bind_rank(bool(cpu), bool(memory), bool(network), bool(verify)))
-    gpus = [gpu["id"] for gpu in rank["gpus"]]
-    numbers = rank["rank"], rank["local_rank"], rank.get("device")
-    return RankShare(*numbers, gpus, rank["cpus"], rank["numa_nodes"], rank["nics"])
+    worker = None
+    if local_rank is not None and local_size is not None:
+        worker = operator.index(local_rank), operator.index(local_size)
+        if not 0 <= local_rank < local_size <= _LARGEST_ID:
+            raise ValueError(
+                f"local_rank {local_rank} is not from 0 to local_size {local_size} - 1"
+            )
+    elif local_rank is not None or local_size is not None:
+        raise ValueError("local_rank and local_size go together; give both")
+    given = as_command_line({**options, "memory": memory if isinstance(memory, str) else None})
+    resources = bool(cpu), bool(memory), bool(network)
+    plan = _core.bind_rank(given, resources, bool(verify), worker, os.fspath(topology or ""))
+    return share_from_json(_finish(plan, options.get("threads")))
 
 
 def check_binding(gpu_id_hint: int | None = None) -> ResourceBinding:

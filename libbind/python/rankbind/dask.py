@@ -6,7 +6,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from rankbind import BindingWarning, _core
 
@@ -72,12 +72,14 @@ def configure_dask_scheduler(
     workers_per_gpu: int = 0,
     nproc: int = 1,
     gpu_backend: GpuBackend = "opencl",
+    **cluster_options: Any,
 ) -> Iterator[str | Cluster]:
     """Yields the given address or cluster, and never closes it. With None, yields a local cluster.
 
     That has ``workers_per_gpu`` workers for each GPU, or if that is 0, as many workers of ``nproc``
     cores as fit. Each runs one task at a time, sees only its GPU, and is bound to its own cores,
-    memory and NICs before it imports your code. The cluster is closed on exit.
+    memory and NICs before it imports your code. ``cluster_options`` are those of `LocalCluster`,
+    such as ``dashboard_address``. The cluster is closed on exit.
 
     Raises:
         ImportError: GPU workers were asked for, and the back end has no GPU.
@@ -93,7 +95,7 @@ def configure_dask_scheduler(
     _require_count("nproc", nproc, 1)
     if workers_per_gpu > 0:
         _require_gpus(gpu_backend)
-    plans, remarks = _core.plan_workers(cuda, workers_per_gpu, nproc)
+    plans, memory_shares, remarks = _core.plan_workers(cuda, workers_per_gpu, nproc)
     for remark in remarks:
         warnings.warn(remark, BindingWarning, stacklevel=3)
 
@@ -101,5 +103,5 @@ def configure_dask_scheduler(
         from rankbind._dask_cluster import BoundCluster
     except ModuleNotFoundError as error:
         raise ImportError("a local cluster needs Dask: pip install 'rankbind[dask]'") from error
-    with BoundCluster(name, plans) as cluster:
+    with BoundCluster(name, plans, memory_shares, **cluster_options) as cluster:
         yield cluster

@@ -103,6 +103,38 @@ ResourceUse resource_use_of(const CheckedProcess& checked, const Report& report,
   return uses;
 }
 
+/// A process that sees several GPUs was taken to use the usual one. If it is bound wrongly for that
+/// one and rightly for another, only the process knows which it is.
+std::optional<Expectation> expect_another_gpu(const Observation& seen, const Report& report) {
+  if (report.ok() || report.gpu.status != Status::skipped) return std::nullopt;
+  std::vector<IdSet> choices;
+  const IdSet open = open_gpus(seen);
+  for (const Device& device : visible_gpus(seen.topology, seen.environment).devices) {
+    if (open.empty() || open.contains(device.gpu->id)) choices.push_back({device.gpu->id});
+  }
+  if (open.size() > 1) choices.push_back(open);
+  for (const IdSet& ids : choices) {
+    Expectation expected = expect_nearness(seen, ids);
+    if (compare(expected, seen).ok()) return expected;
+  }
+  return std::nullopt;
+}
+
+/// A guess is no failure, and no pass either.
+Finding withdraw_verdicts(Report& report, const IdSet& fitting) {
+  const Finding finding{
+      Severity::warning, "guessed-gpu",
+      fmt::format("it is bound for GPU {}, and nothing shows whether it uses that or GPU {}",
+                  fitting.str(), text_of(report.gpu.expected)),
+      "say which with --gpu-id, or check it with --pid once it has opened its GPU"};
+  for (Check* check : {&report.cpu, &report.memory, &report.network}) {
+    if (check->status != Status::fail) continue;
+    check->status = Status::unavailable;
+    check->advice = {"its GPU is only a guess"};
+  }
+  return finding;
+}
+
 Record identify(const Observation& seen) {
   Record record;
   if (seen.member) record.size = seen.member->size;
@@ -138,18 +170,30 @@ Record examine(const Topology& node, Observation seen, const CheckCriteria& crit
 
   if (plan && seen.inspected) allow_for_openmp(seen, plan->cpus);
 
-  const Expectation expected = choose_expectation(seen, criteria);
+  Expectation expected = choose_expectation(seen, criteria);
   Record record = identify(seen);
   Report& report = record.report = compare(expected, seen);
+  std::optional<Finding> doubt;
+  if (expected.against == Reference::topology && !criteria.gpu_id) {
+    if (auto other = expect_another_gpu(seen, report)) {
+      expected = std::move(*other);
+      if (open_gpus(seen) == expected.gpu.value.ids) {
+        report = compare(expected, seen);
+      } else {
+        doubt = withdraw_verdicts(report, expected.gpu.value.ids);
+      }
+    }
+  }
   GpuUse use = find_gpu_use(seen, expected.gpu.value.ids);
   if (expected.against == Reference::plan) {
-    report.rank = plan->rank;
+    if (!seen.member || !seen.member->started_by(LauncherKind::program)) report.rank = plan->rank;
     follow_plan(use, *plan, seen, report.gpu);
   }
   if (seen.inspected) check_threads_and_pages(report, expected, seen);
 
   const CheckedProcess checked{seen, use.gpus, plan};
   record.findings = find_process_faults(checked);
+  if (doubt) record.findings.push_back(*doubt);
   if (criteria.file) {
     const auto ranks = seen.member && !criteria.gpu_id ? seen.member->local_size : std::nullopt;
     for (Finding& one : find_missing_from(*criteria.file, node, ranks)) {

@@ -1,9 +1,11 @@
 #include "check/main_processes.hpp"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 #include "base/environment.hpp"
+#include "check/self_started_ranks.hpp"
 #include "model/vendors.hpp"
 
 namespace rankbind {
@@ -30,7 +32,9 @@ std::pair<pid_t, int> launcher_and_rank(const Observation& process) {
 /// Whether `parent` is a script or launcher that only waits for `child`.
 bool only_waits_for(const Observation& parent, const Observation& child) {
   const Inspection& above = *parent.inspected;
-  if (child.inspected->parent != above.pid || !above.gpu_files.empty()) return false;
+  if (child.inspected->parent != above.pid || above.has_process_group || !above.gpu_files.empty()) {
+    return false;
+  }
   // A parent with its child's name is a program that forked a worker. A parent whose child left the
   // planned CPUs is kept too, so that the two are checked together against the plan.
   const bool forked = above.name == child.inspected->name && !above.name.ends_with("sh") &&
@@ -40,7 +44,8 @@ bool only_waits_for(const Observation& parent, const Observation& child) {
   const bool idle_script =
       above.threads.size() == 1 && !above.threads[0].busy && !forked && !strayed;
   const bool launcher = child.member && launcher_and_rank(parent) != launcher_and_rank(child);
-  return idle_script || launcher || !child.inspected->gpu_files.empty();
+  return idle_script || launcher || child.inspected->has_process_group ||
+         !child.inspected->gpu_files.empty();
 }
 
 using Parents = std::map<pid_t, pid_t>;
@@ -55,7 +60,8 @@ bool descends(const Parents& parents, pid_t pid, pid_t ancestor) {
 }
 
 bool same_rank(const Observation& one, const Observation& other, const Parents& parents) {
-  if (launcher_and_rank(one) != launcher_and_rank(other) || masks_of(one) != masks_of(other)) {
+  if (launcher_and_rank(one) != launcher_and_rank(other) || masks_of(one) != masks_of(other) ||
+      (one.inspected->has_process_group && other.inspected->has_process_group)) {
     return false;
   }
   // Every job of a queue is rank 0.
@@ -71,22 +77,37 @@ bool same_rank(const Observation& one, const Observation& other, const Parents& 
 
 auto likelihood_of_being_main(const Observation& process) {
   const Inspection& inspected = *process.inspected;
-  return std::tuple(!inspected.gpu_files.empty(), inspected.threads.size(), -inspected.pid);
+  return std::tuple(inspected.has_process_group, !inspected.gpu_files.empty(),
+                    inspected.threads.size(), -inspected.pid);
+}
+
+Parents parents_of(const std::vector<Observation>& processes) {
+  Parents parents;
+  for (const Observation& one : processes) parents[one.inspected->pid] = one.inspected->parent;
+  return parents;
+}
+
+void absorb(Observation& main_process, const Observation& worker) {
+  Inspection& inspected = *main_process.inspected;
+  main_process.cpus |= worker.cpus;
+  inspected.relatives.push_back(worker.inspected->pid);
+  std::ranges::copy_if(worker.inspected->threads, std::back_inserter(inspected.helpers),
+                       &Thread::busy);
 }
 
 }  // namespace
 
 bool is_of_interest(const Observation& process) {
   const Inspection& inspected = *process.inspected;
-  return process.member || inspected.computes || !masks_of(process).empty() ||
-         !inspected.obstacle.empty();
+  return process.member || inspected.computes || inspected.has_process_group ||
+         !masks_of(process).empty() || !inspected.obstacle.empty();
 }
 
 std::vector<Observation> rank_main_processes(std::vector<Observation> processes) {
+  number_self_started_ranks(processes);
+  const Parents parents = parents_of(processes);
   std::vector<Observation*> workers;
-  Parents parents;
   for (Observation& process : processes) {
-    parents[process.inspected->pid] = process.inspected->parent;
     const auto started = [&](const Observation& child) { return only_waits_for(process, child); };
     if (std::ranges::none_of(processes, started)) workers.push_back(&process);
   }
@@ -100,14 +121,26 @@ std::vector<Observation> rank_main_processes(std::vector<Observation> processes)
     if (main_process == kept.end()) {
       kept.push_back(std::move(*worker));
     } else {
-      main_process->cpus |= worker->cpus;
-      main_process->inspected->relatives.push_back(worker->inspected->pid);
-      std::ranges::copy_if(worker->inspected->threads,
-                           std::back_inserter(main_process->inspected->helpers), &Thread::busy);
+      absorb(*main_process, *worker);
     }
   }
   std::ranges::sort(kept, {}, [](const Observation& one) { return one.inspected->pid; });
   return kept;
+}
+
+std::vector<Observation> with_their_workers(std::vector<Observation> processes, std::size_t named) {
+  number_self_started_ranks(processes);
+  const Parents parents = parents_of(processes);
+  for (const Observation& worker : std::span(processes).subspan(named)) {
+    for (Observation& process : std::span(processes).first(named)) {
+      if (descends(parents, worker.inspected->pid, process.inspected->pid) &&
+          same_rank(process, worker, parents)) {
+        absorb(process, worker);
+      }
+    }
+  }
+  processes.resize(named);
+  return processes;
 }
 
 }  // namespace rankbind

@@ -110,10 +110,11 @@ void find_crowded_cpus(const Neighbours& neighbours) {
     for (const auto& [cpus, threads] : busy) confined += place.includes(cpus) ? threads : 0;
     if (confined <= place.size() || place.intersects(crowded)) continue;
     crowded |= place;
-    const Finding finding{Severity::failure, "busy-threads",
-                          fmt::format("{} busy threads compete for {} ({})", confined,
-                                      count_of(place.size(), "CPU"), place.str()),
-                          "start fewer threads (OMP_NUM_THREADS), or give the ranks more cores"};
+    const Finding finding{
+        Severity::failure, "busy-threads",
+        fmt::format("{} busy threads compete for {} ({})", confined, count_of(place.size(), "CPU"),
+                    place.str()),
+        "start fewer threads (--threads) or workers, or give the ranks more cores"};
     const auto is_confined = [&](const auto& entry) { return place.includes(entry.first); };
     for (Record* record : neighbours) {
       if (std::ranges::any_of(record->uses.busy, is_confined)) add_finding(*record, finding);

@@ -15,6 +15,11 @@
 namespace rankbind {
 namespace {
 
+/// Unlike taskset and migratepages, it takes the process's workers along.
+std::string repair_command(const Inspection& process) {
+  return fmt::format("rankbind check --pid {} --fix", process.pid);
+}
+
 int local_size(const Observation& seen) {
   return seen.member ? seen.member->local_size.value_or(1) : 1;
 }
@@ -74,7 +79,7 @@ std::optional<Finding> main_thread_pinned(const CheckedProcess& checked) {
   }
   const Advice advice = openmp.value_or(
       Advice{"taskset or the program pinned the main thread to one core, and all it starts",
-             fmt::format("taskset -acp {} {}", seen.cpus.str(), inspected->pid)});
+             repair_command(*inspected)});
   return Finding{Severity::warning, "main-thread", advice.cause, advice.fix};
 }
 
@@ -187,9 +192,11 @@ void explain_stray_threads(Check& cpu, const CpuSet& expected, const Observation
         "{} of its {} threads may run elsewhere; binding a running process moves only one thread",
         strays, inspected.threads.size());
   }
-  if (!reachable.empty()) {
-    cpu.advice.fix += fmt::format("; or now: taskset -acp {} {}", reachable.str(), inspected.pid);
+  if (strays == 0 && !inspected.relatives.empty() && !expected.includes(seen.cpus)) {
+    cpu.advice = {"processes that it started, such as data loaders, have left its CPUs",
+                  "start them after the binding"};
   }
+  if (!reachable.empty()) cpu.advice.fix += "; or now: " + repair_command(inspected);
 }
 
 void check_pages(Check& memory, const NodeSet& expected, const Observation& seen) {
@@ -208,13 +215,15 @@ void check_pages(Check& memory, const NodeSet& expected, const Observation& seen
     far += bytes;
     far_nodes.insert(node);
   }
-  if (memory.status != Status::pass || far < least_to_matter || far < all / 4) return;
+  // A program imports its libraries before it can bind itself, but should load its data after.
+  constexpr std::uint64_t most_for_libraries = 1 << 30;
+  const auto excess = far - std::min({far, inspected.bytes_before_binding, most_for_libraries});
+  if (memory.status != Status::pass || excess < least_to_matter || excess < all / 4) return;
   memory.status = Status::fail;
   memory.actual = fmt::format("{}, but {} of {} MiB on node {}", text_of(memory.actual), far >> 20,
                               all >> 20, far_nodes.str());
   memory.advice.cause = "its pages were touched before it was bound, or the near node is full";
-  memory.advice.fix =
-      fmt::format("migratepages {} {} {}", inspected.pid, far_nodes.str(), expected.str());
+  memory.advice.fix = repair_command(inspected);
 }
 
 }  // namespace

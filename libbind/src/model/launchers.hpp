@@ -17,7 +17,8 @@ inline constexpr std::string_view common_mask_variable = "RANKBIND_COMMON_MASK";
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 
 /// Slurm and rankbind have rules of their own, beyond their traits.
-enum class LauncherKind { mpi, slurm, torchrun, rankbind };
+/// `program` is for ranks that a program starts itself, as Lightning does.
+enum class LauncherKind { mpi, slurm, torchrun, rankbind, program };
 
 /// A row of the table of launchers. Where a field names variables, "A|B" means A, or else B.
 struct LauncherTraits {

@@ -54,6 +54,10 @@ struct Inspection {
   std::string obstacle;
   /// The other processes that were counted as part of it.
   std::vector<pid_t> relatives;
+  /// Whether it has the threads of a process group of torch.distributed, and so is a rank.
+  bool has_process_group = false;
+  /// If it bound itself, the anonymous memory that it had by then.
+  std::uint64_t bytes_before_binding = 0;
 };
 
 /// What the CUDA driver says of one ordinal.

@@ -18,6 +18,7 @@ void check_request(const Request& request) {
     reject("--gpus names GPUs, but --gpus-per-rank 0 uses none");
   }
   if (request.cores_per_rank && *request.cores_per_rank < 1) reject("a rank needs at least 1 core");
+  if (request.threads && *request.threads < 1) reject("a rank needs at least 1 thread");
   if (request.cores_per_rank && request.cores == CoreMode::shared) {
     reject("--cores-per-rank gives ranks their own cores, so it contradicts --cores shared");
   }

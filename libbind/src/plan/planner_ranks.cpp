@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/environment.hpp"
 #include "plan/openmp.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
@@ -19,7 +18,7 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
   rank.unset = mask.unset;
   if (!share.gpus.empty()) add_gpus(rank, share, mask);
   if (rank.bind_to.cpu) add_cpus(rank, share);
-  if (rank.bind_to.cpu) add_threads(rank);
+  add_threads(rank);
   if (rank.bind_to.memory) add_memory(rank, share);
   if (!share.nics.nics.empty()) add_nics(rank, share);
   set_rank_variables(rank, ranks_, program_of(local_rank).request);
@@ -77,9 +76,13 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
 
 void Planner::add_threads(RankPlan& rank) const {
   const Environment& inherited = program_of(rank.local_rank).request.environment;
-  const bool is_users = !value_of(inherited, "OMP_NUM_THREADS").empty();
-  const auto threads = std::to_string(std::min(rank.cores, most_threads_.value_or(rank.cores)));
-  if (!is_users) rank.env["OMP_NUM_THREADS"] = threads;
+  if (request_.threads) rank.env[threads_variable] = std::to_string(*request_.threads);
+  if (!rank.bind_to.cpu) return;
+
+  keep_frameworks_from_unbinding(rank, inherited);
+  if (!request_.threads && !request_.keep_threads) {
+    set_default_threads(rank, std::min(rank.cores, most_threads_.value_or(rank.cores)), inherited);
+  }
   if (!mentions_openmp_pinning(inherited)) return;
   if (const auto fault = openmp_fault(topology_, environment_of(rank, inherited), rank.cpus)) {
     rank.warnings.push_back(fault->cause + "; " + fault->fix);

@@ -1,6 +1,7 @@
 #include "plan/rank_environment.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/environment.hpp"
 #include "base/lists.hpp"
@@ -10,6 +11,11 @@
 
 namespace rankbind {
 namespace {
+
+/// What a framework must be told, or it undoes the CPU binding that it inherits.
+constexpr auto framework_settings = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"TLLM_NUMA_AWARE_WORKER_AFFINITY", "0"},  // TensorRT-LLM
+});
 
 bool user_set(const Request& request, std::string_view name) {
   return !value_of(request.environment, name).empty();
@@ -36,7 +42,29 @@ void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& re
 }  // namespace
 
 bool is_default_variable(std::string_view name) {
-  return name == ucx_variable || name == "OMP_NUM_THREADS" || name.starts_with("FI_");
+  return name == ucx_variable || name == threads_variable || name.starts_with("FI_") ||
+         std::ranges::any_of(framework_settings, [&](auto& one) { return one.first == name; });
+}
+
+void keep_frameworks_from_unbinding(RankPlan& rank, const Environment& inherited) {
+  for (const auto& [name, value] : framework_settings) {
+    if (value_of(inherited, name).empty()) rank.env.emplace(name, value);
+  }
+}
+
+void set_default_threads(RankPlan& rank, int threads, const Environment& inherited) {
+  const std::string given = value_of(inherited, threads_variable);
+  // PBS sets both variables to `ompthreads`, which by default is the whole chunk's CPUs. A smaller
+  // number may be a chunk's default of one CPU, or the user's own choice.
+  const bool is_from_pbs = inherited.contains("PBS_JOBID") && lookup(inherited, "NCPUS") == given;
+  const int pbs_threads = is_from_pbs ? parse_integer(given).value_or(0) : 0;
+  if (given.empty() || pbs_threads >= threads) {
+    rank.env[threads_variable] = std::to_string(threads);
+  } else if (pbs_threads > 0) {
+    rank.warnings.push_back(fmt::format(
+        "PBS set {}={}, which is kept although the rank could run {}; say --threads {} or keep",
+        threads_variable, given, count_of(threads, "thread"), threads));
+  }
 }
 
 Environment users_environment(Environment environment) {
@@ -97,9 +125,6 @@ void set_network_variables(RankPlan& rank, const Topology& topology, const Nics&
 }
 
 void set_rank_variables(RankPlan& rank, int local_size, const Request& request) {
-  if (rank.cores > 0 && !user_set(request, "OMP_NUM_THREADS")) {
-    rank.env.emplace("OMP_NUM_THREADS", std::to_string(rank.cores));
-  }
   rank.env.emplace(plan_variable, encode_rank(rank));
   rank.env["RANKBIND_RANK"] = rank.env["RRUN_RANK"] = std::to_string(rank.rank);
   // If this node's first rank is not 0, there are other nodes, and the local size is not the job's.

@@ -6,6 +6,7 @@
 namespace rankbind {
 
 inline constexpr std::string_view ucx_variable = "UCX_NET_DEVICES";
+inline constexpr const char* threads_variable = "OMP_NUM_THREADS";
 /// The value that the library's `bind` gave UCX_NET_DEVICES, to tell it from the user's.
 inline constexpr std::string_view own_ucx_variable = "RANKBIND_UCX_NET_DEVICES";
 
@@ -22,7 +23,13 @@ std::string ucx_devices(const Topology& topology, const Nics& nics);
 void set_network_variables(RankPlan& rank, const Topology& topology, const Nics& nics,
                            const Request& request);
 
-/// Adds the rank's thread count, its numbers, and its plan for `check`. This comes last.
+/// Adds the variables without which a framework would undo the rank's CPU binding.
+void keep_frameworks_from_unbinding(RankPlan& rank, const Environment& inherited);
+
+/// Sets OMP_NUM_THREADS, unless the user has.
+void set_default_threads(RankPlan& rank, int threads, const Environment& inherited);
+
+/// Adds the rank's numbers, and its plan for `check`. This comes last.
 void set_rank_variables(RankPlan& rank, int local_size, const Request& request);
 
 /// The plan that an outer rankbind gave this rank. Throws InputError if there is none.

@@ -7,6 +7,8 @@
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
+#include "process/openmp_runtime.hpp"
+#include "process/own_record.hpp"
 
 namespace rankbind {
 namespace {
@@ -144,6 +146,11 @@ void bind_process(RankPlan& rank, bool verify) {
   if (!rank.numa_nodes.empty()) bind_memory(rank, verify);
   threads.keep();
 
+  if (!rank.cpus.empty() && !confine_openmp_runtime(rank.cpus)) {
+    rank.warnings.emplace_back(
+        "OpenMP is loaded already, and may give later threads and children the old CPUs; bind "
+        "before it starts");
+  }
   if (others > 0 && !rank.numa_nodes.empty() && kernel::allowed_nodes().size() > 1) {
     rank.warnings.push_back(fmt::format(
         "the memory policy does not reach {} already running; bind before threads start",
@@ -151,6 +158,7 @@ void bind_process(RankPlan& rank, bool verify) {
   }
   for (const auto& name : rank.unset) unsetenv(name.c_str());
   for (const auto& [name, value] : rank.env) setenv(name.c_str(), value.c_str(), 1);
+  publish_own_record();
 }
 
 }  // namespace rankbind

@@ -29,6 +29,12 @@ CpuSet own_pool() {
   return history.pool_before_bind.value_or(kernel::affinity());
 }
 
+CpuSet pool_before_binding() {
+  const std::lock_guard lock(history.mutex);
+  if (!history.share.cpus.empty()) return initial_cpus();
+  return history.pool_before_bind.value_or(kernel::affinity());
+}
+
 void note_bind(const CpuSet& pool) {
   const std::lock_guard lock(history.mutex);
   history.pool_before_bind = pool;

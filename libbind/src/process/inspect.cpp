@@ -17,6 +17,7 @@
 #include "os/processes.hpp"
 #include "process/membership.hpp"
 #include "process/numa_maps.hpp"
+#include "process/own_record.hpp"
 
 namespace rankbind {
 namespace {
@@ -38,11 +39,17 @@ std::optional<GpuFile> gpu_file(std::string_view path) {
       last_part(link_target(fmt::format("/sys/class/drm/{}/device", last_part(path)))));
 }
 
-void read_gpu_files(Inspection& inspected) {
+void read_descriptors(Observation& process) {
+  Inspection& inspected = *process.inspected;
   std::map<GpuFile, int> descriptors;
   int most = 0;
   for (const auto& number : list_directory(proc(inspected.pid, "fd"))) {
-    const std::string path = link_target(proc(inspected.pid, "fd/" + number));
+    const std::string link = proc(inspected.pid, "fd/" + number);
+    const std::string path = link_target(link);
+    if (auto record = read_own_record(link, path)) {
+      process.environment = std::move(record->environment);
+      inspected.bytes_before_binding = record->bytes_before;
+    }
     const auto file = gpu_file(path);
     if (file) most = std::max(most, ++descriptors[*file]);
     inspected.computes |= path == "/dev/kfd" || (file && std::holds_alternative<int>(*file));
@@ -51,6 +58,15 @@ void read_gpu_files(Inspection& inspected) {
   for (const auto& [file, count] : descriptors) {
     if (2 * count > most) inspected.gpu_files.insert(file);
   }
+}
+
+/// Gloo and NCCL's process groups name their threads, and a fork has none of them.
+bool has_process_group(pid_t pid) {
+  return std::ranges::any_of(list_numbers(proc(pid, "task")), [&](pid_t thread) {
+    if (thread == pid) return false;
+    const std::string name = kernel_text(proc(pid, fmt::format("task/{}/comm", thread)));
+    return name.starts_with("gloo_") || name.starts_with("pt_gloo") || name.starts_with("pt_nccl");
+  });
 }
 
 /// Zombies and the kernel's threads have no command line.
@@ -88,7 +104,8 @@ std::optional<Observation> read_identity(pid_t pid) {
     return process;
   }
   const Environment& environment = process.environment = parse_environment(*block);
-  read_gpu_files(inspected);
+  read_descriptors(process);
+  inspected.has_process_group = has_process_group(pid);
   try {
     if (find_membership(environment, {})) {
       const auto lineage = read_lineage(status->parent);
@@ -160,6 +177,22 @@ void watch_threads(std::vector<Observation>& processes) {
   find_busy_threads(processes);
 }
 
+/// Adds the family of the process that `head_of` gives for each, if it gives one and not 0.
+template <typename Head>
+void add_families(std::vector<Observation>& processes, Head head_of) {
+  const Processes all = all_processes();
+  std::set<pid_t> known{getpid()};
+  for (const Observation& process : processes) known.insert(process.inspected->pid);
+  for (std::size_t at = 0, end = processes.size(); at < end; ++at) {
+    const pid_t head = head_of(*processes[at].inspected);
+    if (head == 0) continue;
+    for (const pid_t pid : family_of(all, head)) {
+      auto worker = known.insert(pid).second ? read_identity(pid) : std::nullopt;
+      if (worker && worker->inspected->obstacle.empty()) processes.push_back(std::move(*worker));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Observation> inspect(const std::vector<pid_t>& pids) {
@@ -177,7 +210,13 @@ std::vector<Observation> inspect(const std::vector<pid_t>& pids) {
     if (!process) reject("process {} has ended, or is a thread of the kernel", pid);
     processes.push_back(std::move(*process));
   }
+  add_families(processes, [](const Inspection& one) {
+    // Its siblings tell which rank it is. What init or a shell started is not its workers.
+    if (one.has_process_group && one.parent > 0) return one.parent;
+    return one.parent > 0 && !one.name.ends_with("sh") ? one.pid : 0;
+  });
   watch_threads(processes);
+  processes = with_their_workers(std::move(processes), leaders.size());
   for (Observation& process : processes) {
     read_cpuset_and_memory(process);
     if (!is_running(process.inspected->pid)) {
@@ -202,6 +241,8 @@ NodeProcesses inspect_all() {
       found.processes.push_back(std::move(*process));
     }
   }
+  add_families(found.processes,
+               [](const Inspection& one) { return one.has_process_group ? one.pid : 0; });
   watch_threads(found.processes);
   found.processes = rank_main_processes(std::move(found.processes));
   for (Observation& process : found.processes) read_cpuset_and_memory(process);

@@ -9,6 +9,7 @@
 #include "plan/cpu_layout.hpp"
 #include "plan/per_rank_masks.hpp"
 #include "plan/planner.hpp"
+#include "plan/rank_environment.hpp"
 
 namespace rankbind {
 namespace {
@@ -50,6 +51,21 @@ void require_known_gpus(const Topology& topology, const Membership& member,
   }
 }
 
+/// torchrun sets OMP_NUM_THREADS=1 for several workers unless it has the variable itself.
+void forget_torchruns_one_thread(Request& request, const Membership& member, Words& warnings) {
+  if (!member.started_by(LauncherKind::torchrun) || member.tasks_here() < 2 || request.threads ||
+      request.keep_threads || lookup(request.environment, threads_variable) != "1") {
+    return;
+  }
+  const auto& torchrun = member.launcher_process;
+  if (!torchrun || torchrun->environment.empty()) {
+    warnings.emplace_back(
+        "OMP_NUM_THREADS=1 is kept, but may be torchrun's own default; say --threads N or keep");
+  } else if (!torchrun->environment.contains(threads_variable)) {
+    request.environment.erase(threads_variable);
+  }
+}
+
 int ranks_of(int tasks, int each) {
   const auto ranks = static_cast<long long>(tasks) * each;
   if (ranks > std::numeric_limits<int>::max() / 2) reject("{} ranks are too many", ranks);
@@ -88,6 +104,7 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
         member.launcher.name));
   }
   if (!request.visible && member.launcher.shows_all_gpus) request.visible = Visibility::all;
+  forget_torchruns_one_thread(request, member, warnings);
   if (!request.ranks) request.ranks = member.local_size;
   request.first_rank = member.rank - member.local_rank;
   request.world_size = member.size;

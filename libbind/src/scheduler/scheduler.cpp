@@ -12,14 +12,16 @@
 #include "process/apply.hpp"
 #include "process/bind_history.hpp"
 #include "scheduler/device_chooser.hpp"
+#include "scheduler/device_order.hpp"
 
 namespace rankbind {
 
 class Scheduler::State {
  public:
-  explicit State(const SchedulerConfig& config)
+  State(const SchedulerConfig& config, const Topology& topology)
       : config_(config),
-        pool_(discover(), current_environment()),
+        environment_(environment_in_runtime_order(topology)),
+        pool_(topology, environment_),
         plans_(plan_devices()),
         devices_(plans_.size()),
         chooser_(config, length(plans_)) {
@@ -85,7 +87,8 @@ class Scheduler::State {
       reject("num_devices is {}, but this process has {}", config_.num_devices,
              count_of(pool_.size(), "GPU"));
     }
-    Request request{.pool = own_pool(), .environment = current_environment()};
+    // The mask stays, so each plan's device is the ordinal within it.
+    Request request{.visible = Visibility::keep, .pool = own_pool(), .environment = environment_};
     if (config_.num_devices > 0) request.ranks = config_.num_devices;
     return plan(pool_.topology(), request).ranks;
   }
@@ -129,7 +132,8 @@ class Scheduler::State {
   void run(Task task, int device, std::unique_lock<std::mutex>& lock) {
     lock.unlock();
     const auto start = Clock::now();
-    std::exchange(task.body, {})(device);  // What it holds is destroyed outside the lock too.
+    // What it holds is destroyed outside the lock too.
+    std::exchange(task.body, {})(plans_[device].device.value_or(device));
     const std::chrono::duration<double> took = Clock::now() - start;
     lock.lock();
     chooser_.record(device, took.count());
@@ -149,6 +153,7 @@ class Scheduler::State {
   }
 
   const SchedulerConfig config_;
+  const Environment environment_;
   const GpuPool pool_;
   const std::vector<RankPlan> plans_;
   std::mutex mutex_;
@@ -159,7 +164,8 @@ class Scheduler::State {
   std::vector<std::jthread> workers_;  // Last, so that they end first.
 };
 
-Scheduler::Scheduler(const SchedulerConfig& config) : state_(std::make_unique<State>(config)) {}
+Scheduler::Scheduler(const SchedulerConfig& config)
+    : state_(std::make_unique<State>(config, discover())) {}
 
 Scheduler::~Scheduler() { wait(); }
 
