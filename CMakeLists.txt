@@ -45,6 +45,7 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(EXPAT REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_path(toml_headers toml++/toml.h REQUIRED)  # As headers alone, so that no rank has to load it.
 
 # pkg-config gives only hints: conda's file for hwloc needs packages that building does not.
 foreach(name hwloc numa)

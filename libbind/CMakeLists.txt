@@ -5,9 +5,10 @@ add_layer(libbind_model src/model USES libbind_base
   SOURCES launcher_line.cpp launchers.cpp observation.cpp queries.cpp request_options.cpp slurm.cpp
     slurm_job.cpp vendors.cpp)
 add_layer(libbind_plan src/plan USES libbind_model
-  SOURCES cpu_layout.cpp cpu_shares.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp nic_choice.cpp
-    openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp planner_gpus.cpp
-    planner_ranks.cpp rank_environment.cpp rank_groups.cpp shares.cpp)
+  SOURCES cpu_layout.cpp cpu_shares.cpp cray_nics.cpp gpu_choice.cpp gpu_mask.cpp gpu_mask_read.cpp
+    nic_choice.cpp openmp.cpp overlapping_cpus.cpp per_rank_masks.cpp plan_json.cpp planner.cpp
+    planner_fixed.cpp planner_gpus.cpp planner_ranks.cpp rank_environment.cpp rank_groups.cpp
+    shares.cpp)
 add_layer(libbind_check src/check USES libbind_plan
   SOURCES advice.cpp compare.cpp compare_network.cpp diagnosis.cpp examine.cpp expectation.cpp
     expected_file.cpp gpu_use.cpp main_processes.cpp merge.cpp neighbours.cpp process_faults.cpp
@@ -15,17 +16,21 @@ add_layer(libbind_check src/check USES libbind_plan
 
 # The layers that talk to the system.
 add_layer(libbind_os src/os USES libbind_model
-  SOURCES files.cpp kernel.cpp processes.cpp redirect.cpp scontrol.cpp)
+  SOURCES elf_file.cpp files.cpp kernel.cpp processes.cpp redirect.cpp scontrol.cpp)
+add_layer(libbind_settings src/settings USES libbind_os
+  SOURCES settings.cpp)
 add_layer(libbind_discover src/discover USES libbind_os
   SOURCES allocation.cpp cache.cpp cuda.cpp discover.cpp driver_amd.cpp driver_intel.cpp
     driver_nvidia.cpp drivers.cpp hwloc_devices.cpp hwloc_load.cpp hwloc_processors.cpp network.cpp
     network_rdma.cpp node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
   SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp openmp_runtime.cpp
-    own_record.cpp own_share.cpp peers.cpp)
+    own_record.cpp own_share.cpp peers.cpp rank_activity.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
   SOURCES gpu_lock.cpp gpu_pool.cpp slots.cpp)
-add_layer(libbind_api src/api USES libbind_lease libbind_process
+add_layer(libbind_measure src/measure USES libbind_discover libbind_process
+  SOURCES bench.cpp gpu_copies.cpp host_memory.cpp verdict.cpp)
+add_layer(libbind_api src/api USES libbind_lease libbind_process libbind_settings
   SOURCES bind.cpp bind_rank.cpp c_api.cpp check_binding.cpp inventory.cpp monitor.cpp select_gpu.cpp)
 add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process
   SOURCES device_chooser.cpp device_order.cpp scheduler.cpp scheduler_config.cpp)
@@ -33,6 +38,8 @@ add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process
 target_include_directories(libbind_base PUBLIC include src)
 target_link_libraries(libbind_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(libbind_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE found::numa)
+target_include_directories(libbind_settings SYSTEM PRIVATE ${toml_headers})
+target_compile_definitions(libbind_settings PRIVATE TOML_ENABLE_FORMATTERS=0)
 target_link_libraries(libbind_discover PRIVATE found::hwloc EXPAT::EXPAT)
 
 # The cache holds what these files make of a machine, so any change to them must discard it.

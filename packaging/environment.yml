@@ -13,6 +13,7 @@ dependencies:
   - libhwloc >=2.5,<3
   - libnuma
   - nlohmann_json
+  - tomlplusplus
   - python >=3.10
   - pip
   - nanobind

@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-set(sources audit compare decide drivers findings fuzz handover kernel launchers masks nvml_header
-  plan properties real_nodes rrun saved_hardware scheduler)
+set(sources audit compare decide drivers findings fuzz handover kernel launchers masks measuring
+  nvml_header plan properties real_nodes rrun saved_hardware scheduler)
 list(TRANSFORM sources REPLACE ".+" "unit/\\0_test.cpp")
 add_executable(unit_tests ${sources} fuzz/parsers.cpp)
 set_source_files_properties(unit/fuzz_test.cpp PROPERTIES
@@ -55,3 +55,5 @@ foreach(name cuda nvidia-ml)
   set_target_properties(${name}_stand_in PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
     CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
 endforeach()
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
+file(CREATE_LINK libcuda.so.1 ${PROJECT_BINARY_DIR}/stand_ins/libamdhip64.so SYMBOLIC)

@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
+#include "settings/settings.hpp"
 
 namespace rankbind {
 namespace {
@@ -54,7 +55,7 @@ bool may_name(std::span<const std::string> words, const Option& option) {
   const auto begins_one = [&](std::string_view name) {
     return std::ranges::any_of(words, [&](const auto& word) { return word.starts_with(name); });
   };
-  return std::ranges::any_of(split(option.names, ','), begins_one) ||
+  return option.names == undo_option || std::ranges::any_of(split(option.names, ','), begins_one) ||
          std::ranges::any_of(option.aliases, begins_one);
 }
 
@@ -105,9 +106,21 @@ class CommandLine::Parser {
   }
 
  private:
+  /// "--smt" and "--no-smt=false" undo the setting of --no-smt, and "--no-strict" that of --strict.
+  [[nodiscard]] std::optional<std::string> undone_flag(const std::string& word) const {
+    if (!word.starts_with("--") || line_.find(word) != nullptr) return std::nullopt;
+    const std::string key = word.ends_with("=false")    ? word.substr(2, word.rfind('=') - 2)
+                            : word.starts_with("--no-") ? word.substr(5)
+                                                        : "no-" + word.substr(2);
+    const Option* flag = line_.find("--" + key);
+    const bool is_setting = flag != nullptr && flag->value.empty() && contains(setting_keys(), key);
+    return is_setting && line_.find(undo_option) != nullptr ? std::optional(key) : std::nullopt;
+  }
+
   /// Returns the number of words that the option has.
   std::size_t take_option(std::span<const std::string> words) {
     std::string word = words[0];
+    if (const auto key = undone_flag(word)) word = fmt::format("{}={}", undo_option, *key);
     const std::string spelling = word.substr(0, word.find('='));
     if (const Option* exact = line_.find(spelling)) {
       if (contains(exact->aliases, spelling)) word.replace(0, spelling.size(), long_name(*exact));

@@ -9,6 +9,9 @@ namespace rankbind {
 
 bool is_option(std::string_view word);
 
+/// The option that undoes a setting. The opposite of a flag is short for it.
+inline constexpr std::string_view undo_option = "--default";
+
 /// One option, declared once for the parser, the help, and the commands that pass it on.
 struct Option {
   /// Stores a value. An InputError that it throws gets the option's name in front.
@@ -26,6 +29,8 @@ struct Option {
     takes_pair = 16,
     /// In a job of several programs, each has its own.
     per_program = 32,
+    /// It belongs to --compare.
+    compares = 64,
   };
 
   /// Such as "-g,--gpus".

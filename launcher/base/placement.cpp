@@ -46,7 +46,8 @@ Machine Placement::discover() const {
 }
 
 Topology Placement::describe() const {
-  return topology_file.empty() ? discover().topology : load_topology(topology_file);
+  return topology_file.empty() ? discover().topology
+                               : load_topology(topology_file, request.environment);
 }
 
 Request Placement::request_on(const Topology& topology) const {

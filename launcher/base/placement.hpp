@@ -45,6 +45,10 @@ struct Placement {
   /// The user gave --gpus-per-rank, or --map.
   bool states_gpus_per_rank = false;
   bool states_mapping = false;
+  /// The file that `request.fixed_ranks` came from.
+  std::filesystem::path plan_file;
+  /// Which settings file set what, in words.
+  Words settings_in_force;
 };
 
 }  // namespace rankbind

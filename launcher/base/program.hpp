@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "rankbind/environment.hpp"
+#include "rankbind/id_set.hpp"
 
 namespace rankbind {
 
@@ -14,6 +15,13 @@ struct Program {
   Words options;
 };
 
+/// A tool that runs in front of the program.
+struct Prefix {
+  Words words;
+  /// By their global numbers. Without it, all.
+  std::optional<IdSet> ranks;
+};
+
 /// What to run in each rank, whoever starts the ranks.
 struct ProgramOptions {
   /// If there are several, `Request::programs` has their ranks.
@@ -21,6 +29,7 @@ struct ProgramOptions {
   /// Directories in which the outer launcher would have looked for the program, before and after
   /// those of PATH.
   Words look_first, look_last;
+  Prefix prefix;
   bool torch = false;
   /// From a hand-over with --torch: how many ranks each node has.
   std::vector<int> ranks_on_nodes;

@@ -42,6 +42,34 @@ std::chrono::milliseconds parse_time_limit(std::string_view text) {
   return limit;
 }
 
+Words split_as_shell(std::string_view command) {
+  Words words;
+  char open_quote = 0;
+  bool in_word = false;
+  for (std::size_t at = 0; at < command.size(); ++at) {
+    const char letter = command[at];
+    if (open_quote == 0 && trim({&letter, 1}).empty()) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    const char next = at + 1 < command.size() ? command[at + 1] : '\0';
+    if (letter == '\\' && next != 0 &&
+        (open_quote == 0 || (open_quote == '"' && contains(std::string_view("\"\\$`"), next)))) {
+      words.back() += command[++at];
+    } else if (letter == open_quote || (open_quote == 0 && (letter == '\'' || letter == '"'))) {
+      open_quote = open_quote == 0 ? letter : '\0';
+    } else if (open_quote == 0 && contains(std::string_view("|;<>&"), letter)) {
+      reject("{} is for a shell, and there is none; quote it, or use sh -c", quote({&letter, 1}));
+    } else {
+      words.back() += letter;
+    }
+  }
+  if (open_quote != 0) reject("a quote is not closed in {}", quote(command));
+  if (words.empty()) reject("it has no words");
+  return words;
+}
+
 std::uint64_t parse_size(std::string_view text) {
   const auto [value, written] = split_quantity(text);
   const std::string unit = lower_case(written);

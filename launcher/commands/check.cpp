@@ -4,6 +4,7 @@
 #include "base/messages.hpp"
 #include "base/program.hpp"
 #include "base/values.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/check_fix.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
@@ -48,8 +49,7 @@ void add_pids(std::vector<pid_t>& pids, const std::string& list) {
 }
 
 ExpectedFile read_expected_file(const std::string& path) {
-  constexpr std::size_t limit = 64 << 20;
-  return parse_expected_file(read_user_file(path, "file", limit), quote(path));
+  return parse_expected_file(read_user_file(path, "file", largest_expected_file), quote(path));
 }
 
 int parse_gpu_id(std::string_view text) {
@@ -84,6 +84,7 @@ void add_options(CommandLine& line, CheckOptions& options) {
            {{"--probe", "", "exit with 0 whatever the verdict", set_to(options.is_probe, true)}});
   line.add("Output",
            {{"--json", "", "print one line of JSON for each rank", set_to(options.json, true)}});
+  add_settings_options(line);
 }
 
 /// Each way of choosing processes rules out the others, and the options that it would ignore.
@@ -100,7 +101,8 @@ void refuse_conflicts(const CommandLine& line) {
     const auto allowed = companions.find(mode.name);
     if (allowed == companions.end()) continue;
     for (const auto& other : line.given()) {
-      if (!contains(Words{mode.name, "--json", "--strict"}, other.name) &&
+      if (!contains(Words{mode.name, "--json", "--strict", "--default", "--no-config"},
+                    other.name) &&
           !contains(allowed->second, other.name)) {
         reject("{} cannot be combined with {}", mode.name, other.name);
       }
@@ -117,6 +119,14 @@ void parse(std::span<const std::string> words, CheckOptions& options) {
     return line.has("--merge") || line.has("--pid");
   });
   refuse_conflicts(line);
+  const Settings settings = apply_settings(line, options.run.placement);
+  options.run.for_ranks.add(settings_for_ranks(settings, line));
+  // A probe must judge by this check's settings alone, and print what it is told to.
+  options.for_probes.emplace_back("--no-config");
+  for (const std::string key : {"strict", "cuda"}) {
+    if (settings.all().contains(key)) options.for_probes.push_back("--" + key);
+  }
+  if (options.all || line.has("--pid")) options.criteria.ask_cuda = nullptr;
   for (const auto& list : options.merge ? Words() : options.operands) add_pids(options.pids, list);
   options.run.places = line.has(Option::places) || !options.run.hosts.empty();
   for (const auto& [name, value, traits] : line.given()) {

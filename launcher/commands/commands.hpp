@@ -14,6 +14,8 @@ int run_command(std::span<const std::string> words);
 int plan_command(std::span<const std::string> words);
 int check_command(std::span<const std::string> words);
 int doctor_command(std::span<const std::string> words);
+int bench_command(std::span<const std::string> words);
+int status_command(std::span<const std::string> words);
 int topo_command(std::span<const std::string> words);
 int gpus_command(std::span<const std::string> words);
 int queue_command(std::span<const std::string> words);

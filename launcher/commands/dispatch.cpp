@@ -20,11 +20,13 @@ struct Command {
   bool yields_to_program = false;
 };
 
-constexpr std::array<Command, 7> commands{{
+constexpr std::array<Command, 9> commands{{
     {"run", run_command},
     {"plan", plan_command},
     {"check", check_command},
     {"doctor", doctor_command, true},
+    {"bench", bench_command, true},
+    {"status", status_command, true},
     {"topo", topo_command},
     {"gpus", gpus_command},
     {"queue", queue_command},

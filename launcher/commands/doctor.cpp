@@ -2,6 +2,7 @@
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "check/diagnosis.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "discover/node_settings.hpp"
@@ -49,7 +50,9 @@ int doctor_command(std::span<const std::string> words) {
   line.add("Options",
            {{"--strict", "", "exit with 1 for a warning too", set_to(placement.strict, true)},
             {"--json", "", "print one line of JSON", set_to(json, true)}});
+  add_settings_options(line);
   line.parse(words);
+  apply_settings(line, placement);
 
   const Topology topology = placement.discover().topology;
   const Diagnosis diagnosis = diagnose(topology, read_node_settings(topology));

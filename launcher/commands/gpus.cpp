@@ -5,6 +5,7 @@
 
 #include "base/json.hpp"
 #include "base/messages.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "rankbind/gpus.hpp"
@@ -84,7 +85,9 @@ int gpus_command(std::span<const std::string> words) {
   line.add("Options", machine_options(placement));
   line.add("Options", {{"--json", "", "print one line of JSON", set_to(json, true)},
                        {"--watch", "", "refresh every second", set_to(watch, true)}});
+  add_settings_options(line);
   line.parse(words);
+  apply_settings(line, placement);
 
   placement.needs_sensors = true;
   const Inventory inventory(placement.describe(), placement.request.environment);

@@ -1,5 +1,6 @@
 #include "base/choices.hpp"
 #include "base/messages.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "os/kernel.hpp"
@@ -37,7 +38,9 @@ int plan_command(std::span<const std::string> words) {
             {"--export", "FORM", "slurm|rankfile|shell: the plan, for use without rankbind",
              store(format, parse_choice<ExportFormat>)},
             svg_option(svg_file)});
+  add_settings_options(line);
   line.parse(words);
+  apply_settings(line, placement);
   if (json && format) reject("--json cannot be combined with --export");
 
   const bool this_machine = placement.topology_file.empty();
@@ -46,7 +49,9 @@ int plan_command(std::span<const std::string> words) {
   std::erase_if(placement.request.environment,
                 [&](const auto& entry) { return format && is_default_variable(entry.first); });
   const Topology topology = placement.describe();
-  const Plan result = plan(topology, placement.request_on(topology));
+  Plan result = plan(topology, placement.request_on(topology));
+  const Words& settings = placement.settings_in_force;
+  result.reasons.insert(result.reasons.begin(), settings.begin(), settings.end());
   Words warnings = result.warnings;
   if (!svg_file.empty()) picture::save_svg(picture::compose(topology, result), svg_file);
   if (format) {

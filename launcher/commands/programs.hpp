@@ -12,6 +12,9 @@ struct OwnOptions {
   std::string directory;
 };
 
+/// All the options of `rankbind run` that say how to run a job.
+void declare_run_options(CommandLine& line, RunOptions& options, OwnOptions& own);
+
 /// -x and --wdir.
 Options own_options(OwnOptions& own, const Environment& inherited);
 

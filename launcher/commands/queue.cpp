@@ -2,6 +2,7 @@
 
 #include "base/choices.hpp"
 #include "base/values.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "queue/job_command.hpp"
@@ -51,11 +52,13 @@ int queue_command(std::span<const std::string> words) {
   line.add("Jobs", job_options(options));
   line.add("Records", record_options(options));
   line.add("Placement", placement_options(options.placement, Placed::jobs));
+  add_settings_options(line);
   int files = 0;
   line.parse(words, [&](const std::string& path) {
     options.file = path;
     return ++files == 1;
   });
+  apply_settings(line, options.placement);
   if (files == 0) reject("no job file; see 'rankbind queue --help'");
   if (!options.use_journal && (options.resume || !options.journal.empty())) {
     reject("--no-journal contradicts {}", options.resume ? "--resume" : "--journal");

@@ -3,11 +3,14 @@
 #include "base/choices.hpp"
 #include "base/lists.hpp"
 #include "base/values.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
+#include "commands/compare.hpp"
 #include "commands/programs.hpp"
 #include "commands/shared_options.hpp"
 #include "commands/torchrun_options.hpp"
 #include "model/slurm.hpp"
+#include "process/membership.hpp"
 
 namespace rankbind {
 namespace {
@@ -22,6 +25,8 @@ constexpr const char* run_summary =
     "  rankbind plan            show where ranks would go, and why\n"
     "  rankbind check           compare actual bindings with expected ones\n"
     "  rankbind doctor          find this node's settings that waste a good binding\n"
+    "  rankbind bench           measure what near and far cost on this node\n"
+    "  rankbind status          say what each rank of a running job is doing\n"
     "  rankbind topo            show the GPUs with their cores, memory and NICs\n"
     "  rankbind gpus            show the GPUs' load and health, and who holds them\n"
     "  rankbind queue           run many independent jobs over the GPUs\n"
@@ -39,6 +44,17 @@ Options supervision_options(Supervision& supervision) {
       {"--timeout", "TIME", "end the job after this long (30, 10m, 2h)",
        store(supervision.timeout, parse_time_limit)},
       grace_option(supervision.grace)};
+}
+
+Options tool_options(RunOptions& options) {
+  Prefix& prefix = options.program.prefix;
+  return {
+      {"--prefix", "COMMAND", "run this before each rank; takes {rank}, {local_rank}, {host}",
+       store(prefix.words, split_as_shell)},
+      {"--prefix-ranks", "LIST", "only before these ranks",
+       store(prefix.ranks, [](const auto& list) { return IdSet::parse(join(parse_list(list))); })},
+      {"--mps", "", "run NVIDIA's MPS for ranks that share a GPU", set_to(options.mps, true),
+       not_for_ranks}};
 }
 
 Options wire_up_options(RunOptions& options) {
@@ -108,7 +124,33 @@ Options other_options(RunOptions& options) {
       {"-v,--verbose", "", "print each rank's binding", set_to(options.program.verbose, true)}};
 }
 
-void declare_options(CommandLine& line, RunOptions& options, OwnOptions& own) {
+/// A rank that an outer rankbind placed has had its settings.
+bool keeps_outer_share(const CommandLine& line, const RunOptions& options) {
+  const auto member = own_membership(options.placement.request.environment);
+  return member && member->started_by(LauncherKind::rankbind) && !line.has("-n") &&
+         !line.has("--ppn") && !line.has("--nproc-per-node") && !line.has("--torch");
+}
+
+void apply_run_settings(Settings& settings, const CommandLine& line, RunOptions& options) {
+  if (!settings.all().empty() && keeps_outer_share(line, options)) settings = {};
+  apply_settings(settings, line, options.placement);
+  options.for_ranks.add(settings_for_ranks(settings, line));
+  // Some modes refuse these, and a setting must not choose the mode.
+  const auto& set = settings.all();
+  LaunchDefaults& later = options.if_launching;
+  if (set.contains("mpi")) later.mpi = std::exchange(options.mpi, MpiMode::automatic);
+  if (set.contains("mps")) later.mps = std::exchange(options.mps, false);
+  if (set.contains("keep-going")) {
+    later.keep_going = std::exchange(options.supervision.keep_going, false);
+  }
+  if (line.has("--prefix-ranks") && options.program.prefix.words.empty()) {
+    reject("--prefix-ranks needs --prefix");
+  }
+}
+
+}  // namespace
+
+void declare_run_options(CommandLine& line, RunOptions& options, OwnOptions& own) {
   line.add("Placement", placement_options(options.placement));
   line.add("MPI and other hosts", wire_up_options(options));
   line.add("MPI and other hosts", host_options(options));
@@ -118,23 +160,33 @@ void declare_options(CommandLine& line, RunOptions& options, OwnOptions& own) {
   line.add("", refused_torchrun_options());
   line.add("", internal_options(options));
   line.add("Supervision", supervision_options(options.supervision));
+  line.add("Tools", tool_options(options));
   line.add("Programs written for rrun", rrun_options(options.rrun));
+  add_settings_options(line);
   line.add("Other", own_options(own, options.placement.request.environment));
   line.add("Other", other_options(options));
   line.explain_unknown = [&line](const std::string& name) { refuse_mpirun_option(line, name); };
 }
 
-}  // namespace
-
 int run_command(std::span<const std::string> words) {
   RunOptions options{Placement::from_environment()};
   OwnOptions own;
   CommandLine line("rankbind", "[run] [options] [--] PROGRAM [ARGUMENT...]", run_summary);
+  CompareOptions comparison;
+  const auto declare = [&] {
+    line.add("What binding gains", compare_options(comparison));
+    declare_run_options(line, options, own);
+  };
   // Most wrapped ranks have no options, and declaring them takes a measurable part of their start.
-  if (words.empty() || is_option(words[0]) || contains(words, ":")) {
-    declare_options(line, options, own);
-  }
+  const bool has_options = words.empty() || is_option(words[0]) || contains(words, ":");
+  if (has_options) declare();
   Words rest = line.parse_before_program(words);
+  Settings settings = settings_for(line, options.placement.request.environment);
+  if (!has_options && !settings.all().empty()) declare();
+  apply_run_settings(settings, line, options);
+  comparison.sets_threads = line.has("--threads") || settings.all().contains("threads");
+  if (wants_comparison(line)) return compare_command(line, comparison, rest);
+
   options.places = line.has(places);
   read_programs(line, std::move(own), std::move(rest), options);
 

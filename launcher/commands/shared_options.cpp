@@ -1,7 +1,9 @@
 #include "commands/shared_options.hpp"
 
 #include "base/values.hpp"
+#include "check/expected_file.hpp"
 #include "model/request_options.hpp"
+#include "os/files.hpp"
 #include "supervise/supervisor.hpp"
 
 namespace rankbind {
@@ -18,15 +20,18 @@ Option for_command_line(const RequestOption& declared, Placement& placement) {
   option.read = [&declared, &placement, values = Words()](const std::string& value) mutable {
     values.push_back(value);
     declared.read(placement.request, join(values));
-    // The defaults of these two depend on the job.
-    placement.states_gpus_per_rank |= declared.name == "gpus-per-rank";
-    placement.states_mapping |= declared.name == "map";
   };
   if (declared.name == "gpus") option.names.insert(0, "-g,");
   if (declared.name == "gpus-per-rank") option.traits |= Option::per_program;
   // Open MPI 5 respells it so, even among a program's arguments.
   if (declared.name == "bind-to") option.aliases = {"--bindto"};
   return option;
+}
+
+void read_plan(Placement& placement, const std::string& path) {
+  placement.plan_file = path;
+  placement.request.fixed_ranks =
+      parse_fixed_ranks(read_user_file(path, "file", largest_expected_file), quote(path));
 }
 
 }  // namespace
@@ -52,6 +57,11 @@ Options placement_options(Placement& placement, Placed what) {
     if (what == Placed::ranks || (option.traits & RequestOption::only_for_ranks) == 0) {
       all.push_back(for_command_line(option, placement));
     }
+  }
+  if (what == Placed::ranks) {
+    all.push_back({"--plan", "FILE", "place ranks as a saved 'plan --json' does",
+                   [&placement](const std::string& path) { read_plan(placement, path); },
+                   places | not_for_ranks});
   }
   for (Option& option : machine_options(placement)) all.push_back(std::move(option));
   all.push_back({"--strict", "", "stop if a binding is degraded or unavailable",

@@ -3,6 +3,7 @@
 #include "base/json.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
+#include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
 #include "discover/recording.hpp"
@@ -156,7 +157,9 @@ int topo_command(std::span<const std::string> words) {
                        svg_option(svg_file),
                        {"--record", "FILE", "also save all that discovery saw, for --topology",
                         store(recording)}});
+  add_settings_options(line);
   line.parse(words);
+  apply_settings(line, placement);
   placement.needs_sensors = !recording.empty();  // So that it has every UUID.
 
   View view{placement.describe(), {}, {}, !placement.topology_file.empty()};

@@ -13,7 +13,10 @@ namespace {
 constexpr const char* use_torchrun = "put rankbind in front of it: 'rankbind torchrun ...'";
 
 [[noreturn]] void refuse_elastic() {
-  reject("it is for an elastic job, which needs torchrun itself; {}", use_torchrun);
+  reject(
+      "it is for an elastic job, which needs torchrun itself; {}. A job of fixed size meets at "
+      "--master-addr and --master-port",
+      use_torchrun);
 }
 
 int parse_nodes(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/messages.hpp"
 #include "handover/escape.hpp"
@@ -59,6 +60,18 @@ std::string master_address(const Hosts& hosts) {
   return host_name();
 }
 
+/// Whether an address that the user gave cannot be the one at which the others find rank 0.
+bool misses_rank_0(const std::string& address, const Hosts& hosts) {
+  const auto given = route_to(address);
+  const auto first = route_to(hosts[0].address());
+  if (!given || !first || hosts.size() == 1) return false;
+  if (given->is_loopback) return lower_case(address) != lower_case(host_name());
+  return given->stays_here() != first->stays_here() ||
+         std::any_of(hosts.begin() + 1, hosts.end(), [&](const Host& one) {
+           return lower_case(one.address()) == lower_case(address);
+         });
+}
+
 /// Every rank needs the same rendezvous, and only this side of mpirun knows the hosts.
 Words torch_options(const Hosts& hosts, Environment environment) {
   if (!environment.contains("MASTER_ADDR")) environment["MASTER_ADDR"] = master_address(hosts);
@@ -109,6 +122,14 @@ class HandOver {
       hosts = hosts_of(*step);
     }
     hosts = hosts_with_ranks(placement_, std::move(hosts), program_.torch);
+    if (const auto address = lookup(environment_, "MASTER_ADDR");
+        program_.torch && address && misses_rank_0(*address, hosts)) {
+      placement_.enforce(
+          {fmt::format("the master's address is {}, but rank 0 will be on {}, so the "
+                       "ranks may never meet; leave the address to rankbind",
+                       quote(*address), hosts[0].name)},
+          {}, false);
+    }
     if (program_.torch) for_ranks_.add(torch_options(hosts, environment_));
 
     for_ranks_.mark_common_mask(environment_);

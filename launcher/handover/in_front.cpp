@@ -15,6 +15,12 @@
 namespace rankbind {
 namespace {
 
+/// The others come from variables and settings, which a second rankbind reads for itself.
+bool is_users_option(const std::string& word) {
+  return is_option(word) && word != "--topology" && word != "--no-config" &&
+         !word.starts_with("--setting=");
+}
+
 /// Rewrites the user's line.
 class LineWrapper {
  public:
@@ -23,8 +29,7 @@ class LineWrapper {
         environment_(environment),
         options_(std::move(options)),
         has_own_options_(std::ranges::any_of(
-            options_.for_ranks.options,
-            [](const auto& word) { return is_option(word) && word != "--topology"; })),
+            options_.for_ranks.options, [](const auto& word) { return is_users_option(word); })),
         launcher_(find_launcher(command, environment).value()),
         dialect_(identify()),
         line_(read_launcher_line(dialect_, std::span(command).subspan(launcher_.arguments))) {

@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "base/messages.hpp"
+#include "plan/cray_nics.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/apply.hpp"
 #include "render/plan_text.hpp"
@@ -36,6 +37,10 @@ void Attempt::start(const Environment& inherited, const EndHandler& on_end) {
               .descriptors = {{supervisor_.no_input(), STDIN_FILENO},
                               {log.get(), STDOUT_FILENO},
                               {log.get(), STDERR_FILENO}}};
+  // A job may start any number of ranks, and Cray MPICH aborts one that its map lacks.
+  for (const char* name : {cray_policy_variable, cray_map_variable}) {
+    if (plan.env.contains(name)) child.environment.erase(name);
+  }
   job.command.fill(child, gpu_ids(plan), job.record.number);
 
   const SavedBinding ours;

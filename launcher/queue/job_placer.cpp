@@ -66,10 +66,9 @@ void JobPlacer::plan_cpu_shares() {
   machine.gpus.clear();
   Request request = request_;
   if (!request.ranks) {
-    const int cores =
-        CpuLayout(machine)
-            .cores_of(Planner(machine, {.cpus = request.cpus, .pool = request.pool}).whole().pool)
-            .size();
+    const Request whole{
+        .cpus = request.cpus, .pool = request.pool, .spare_cores = request.spare_cores};
+    const int cores = CpuLayout(machine).cores_of(Planner(machine, whole).whole().pool).size();
     request.ranks = std::max(cores / request.cores_per_rank.value_or(1), 1) * options_.jobs_per_gpu;
   }
   for (RankPlan& share : plan(machine, request).ranks) {

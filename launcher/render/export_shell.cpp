@@ -90,6 +90,8 @@ std::string default_lines(const RankPlan& rank) {
   for (const auto& [name, value] : rank.env) {
     if (is_default_variable(name)) {
       lines += fmt::format("  [ -n \"${{{0}-}}\" ] || export {0}={1}\n", name, shell_quote(value));
+    } else if (name.starts_with("OMP_")) {
+      lines += fmt::format("  export {}={}\n", name, shell_quote(value));
     }
   }
   return lines;

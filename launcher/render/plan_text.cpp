@@ -34,7 +34,7 @@ std::string rank_summary(const RankPlan& rank) {
 std::string plan_text(const Plan& plan) {
   std::vector<Words> rows{{"RANK", "GPU", "CORES", "CPUS", "NUMA", "NICS"}};
   for (const RankPlan& rank : plan.ranks) {
-    rows.push_back({std::to_string(rank.local_rank), gpu_ids(rank),
+    rows.push_back({std::to_string(rank.rank), gpu_ids(rank),
                     rank.cores > 0 ? std::to_string(rank.cores) : "", rank.cpus.str(),
                     rank.numa_nodes.str(), join(rank.nics)});
   }

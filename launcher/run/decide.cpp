@@ -83,13 +83,17 @@ void refuse_contradictions(const RunOptions& options, const Surroundings& here) 
   if (options.reserve && (!request.programs.empty() || request.gpus_per_rank == 0)) {
     reject("--reserve is for one program whose ranks have GPUs");
   }
+  if (options.reserve && !request.fixed_ranks.empty()) {
+    reject("--reserve chooses GPUs, and so contradicts --plan");
+  }
   if (!member || member->started_by(LauncherKind::rankbind) || options.by_rank) return;
   if (!request.programs.empty() && member->size.value_or(member->tasks_here()) > 1) {
     reject("several programs cannot start from each of {}'s tasks; put rankbind in its place",
            member->launcher.name);
   }
   if (options.ranks_per_node && member->tasks_here() > 1) {
-    reject("--ppn is up to {}, which has several tasks here; -n gives each task's ranks",
+    reject("{} is up to {}, which has several tasks here; -n gives each task's ranks",
+           options.torchrun.nproc_per_node.empty() ? "--ppn" : "--nproc-per-node",
            member->launcher.name);
   }
 }

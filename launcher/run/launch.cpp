@@ -9,6 +9,7 @@
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
+#include "run/mps.hpp"
 #include "run/reserve.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
@@ -33,7 +34,8 @@ WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
             "node, with -H or under srun or mpirun");
       }
       return fmt::format(
-          "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop -n, and have {} "
+          "called MPI_Init, but MPI cannot span the tasks of 'rankbind -n'; drop the count, and "
+          "have {} "
           "start every rank, as in 'srun --mpi={} --ntasks-per-node={} rankbind PROGRAM' "
           "(or say --mpi {} for a separate MPI job in each task)",
           task->launcher.name, plugin, ranks, mode);
@@ -77,10 +79,10 @@ int launch(const Placement& placement, const ProgramOptions& program,
            const Supervision& supervision, const LaunchOptions& options) {
   const auto& task = options.task;
   const Machine machine = placement.discover();
-  auto [result, leases] =
-      place_ranks(machine.topology,
-                  options.reserve ? placement.request : placement.request_on(machine.topology),
-                  program, options);
+  Request request = options.reserve ? placement.request : placement.request_on(machine.topology);
+  // A mask that a daemon will read has UUIDs.
+  if (options.mps != LaunchOptions::Mps::never) request.environment[mps_pipe_variable];
+  auto [result, leases] = place_ranks(machine.topology, std::move(request), program, options);
   if (program.dry_run) print(plan_text(result));
 
   LocalRanks local = prepare_ranks(placement, program, options.rrun, std::move(result.ranks), task);
@@ -123,6 +125,12 @@ int launch(const Placement& placement, const ProgramOptions& program,
     local.wire_up.rrun = options.rrun;
   }
   local.wire_up.tree = machine.tree;
+  std::optional<MpsDaemon> mps;
+  if (options.mps == LaunchOptions::Mps::always ||
+      (options.mps == LaunchOptions::Mps::if_shared && share_a_gpu(local.ranks))) {
+    mps.emplace(machine.topology, local.ranks, placement.request.environment);
+    for (Child& child : local.programs) mps->connect(child.environment);
+  }
   return run_local_ranks(local);
 }
 

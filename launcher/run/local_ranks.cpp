@@ -10,7 +10,9 @@
 #include "model/launchers.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/apply.hpp"
+#include "render/activity_text.hpp"
 #include "render/plan_text.hpp"
+#include "run/prefix.hpp"
 #include "supervise/leftovers.hpp"
 
 namespace rankbind {
@@ -43,10 +45,7 @@ class RankSupervision {
 
   int run() {
     if (const auto timeout = local_.supervision.timeout) {
-      timeout_.start(*timeout, [this, timeout] {
-        end(exit_status::timed_out, fmt::format("the job timed out after {} s",
-                                                std::chrono::duration<double>(*timeout).count()));
-      });
+      timeout_.start(*timeout, [this, timeout] { time_out(*timeout); });
     }
     start_ranks();
     while (supervisor_.children() > 0 || late_exit_.running()) loop_.turn();
@@ -67,6 +66,18 @@ class RankSupervision {
   }
 
  private:
+  void time_out(std::chrono::duration<double> limit) {
+    if (ending_) return;
+    std::vector<RankActivity> ranks;
+    ranks.reserve(local_.ranks.size());
+    for (const RankPlan& rank : local_.ranks) {
+      ranks.push_back({rank.rank, pids_[index_of(rank)], wire_up_.stage(index_of(rank))});
+    }
+    sample_activity(ranks);
+    end(exit_status::timed_out, fmt::format("the job timed out after {} s", limit.count()));
+    for (const auto& line : activity_lines(ranks)) output_.say("  " + line);
+  }
+
   void wait_for_leftovers() {
     LeftoverWatch leftovers(loop_);
     leftovers.start(find_descendants, local_.supervision.grace, [this](bool any_left) {
@@ -104,13 +115,15 @@ class RankSupervision {
     if (!has_input(rank)) child.descriptors.push_back({supervisor_.no_input(), STDIN_FILENO});
     const auto output_ends = output_.connect(child, rank.rank);
     const Fd wire_end = wire_up_.connect(child, index_of(rank));
+    add_prefix(child, local_.prefix, rank);
     bind_thread(rank);
-    supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](WaitResult ended) {
-      if (!at_terminal(rank) || ended.status() == 0) return on_exit(rank, ended);
-      // The terminal sends Ctrl-C to this rank directly, and to us through the guard. Wait for the
-      // guard's message, so that an interrupted rank is not reported as a failed one.
-      late_exit_.start(20ms, [this, &rank, ended] { on_exit(rank, ended); });
-    });
+    pids_[index_of(rank)] =
+        supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](WaitResult ended) {
+          if (!at_terminal(rank) || ended.status() == 0) return on_exit(rank, ended);
+          // The terminal sends Ctrl-C to this rank directly, and to us through the guard. Wait for
+          // the guard's message, so that an interrupted rank is not reported as a failed one.
+          late_exit_.start(20ms, [this, &rank, ended] { on_exit(rank, ended); });
+        });
   }
 
   [[nodiscard]] int index_of(const RankPlan& rank) const {
@@ -129,6 +142,7 @@ class RankSupervision {
   }
 
   void on_exit(const RankPlan& rank, WaitResult ended) {
+    pids_[index_of(rank)] = 0;
     wire_up_.catch_up(index_of(rank));
     if (ended.status() != 0) on_failure(rank, ended);
     wire_up_.rank_ended(index_of(rank), ended.status());
@@ -191,6 +205,8 @@ class RankSupervision {
   Supervisor supervisor_;
   RankOutput output_;
   WireUp wire_up_;
+  /// 0 for a rank that is not running.
+  std::vector<pid_t> pids_ = std::vector<pid_t>(local_.ranks.size());
   Timer timeout_{loop_};
   Timer late_exit_{loop_};
   std::optional<int> status_;

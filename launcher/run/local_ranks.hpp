@@ -30,6 +30,7 @@ struct LocalRanks {
   /// The program explains its own failures, so an exit status needs no message from us.
   bool explains_itself = false;
   WireUpOptions wire_up;
+  Prefix prefix;
 };
 
 /// Finds the ranks' programs, and completes their variables.
@@ -46,6 +47,8 @@ struct LaunchOptions {
   /// In hybrid mode, this launcher's place in the outer job.
   std::optional<Membership> task;
   RrunOptions rrun;
+  enum class Mps { never, if_shared, always };
+  Mps mps = Mps::never;
 };
 
 /// Plans ranks for this node, and runs them.

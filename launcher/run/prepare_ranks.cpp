@@ -7,6 +7,7 @@
 #include "plan/rank_environment.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
+#include "run/prefix.hpp"
 #include "wireup/torch.hpp"
 
 namespace rankbind {
@@ -79,6 +80,8 @@ LocalRanks prepare_ranks(const Placement& placement, const ProgramOptions& optio
   if (options.torch) set_torch_job(common, outer);
   const auto node = known_node(options, outer, common);
   if (!rrun.enabled) remove_rrun_variables(common);
+  if (!options.is_probe) local.prefix = options.prefix;
+  check_prefix(local.prefix, local.ranks, common);
 
   // A wrapped rank prepares only its own program: the others may not exist on this node.
   const auto& several = placement.request.programs;

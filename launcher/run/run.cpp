@@ -77,6 +77,16 @@ void prepare_for_torch(RunOptions& options, const Decision& decision) {
   }
 }
 
+void do_without_mps(const RunOptions& options, const Decision& decision) {
+  const bool is_inner = decision.outer && decision.outer->tasks_here() == 1;
+  const std::string why = fmt::format(
+      "needs rankbind to start the node's ranks itself, {}as in 'srun --ntasks-per-node=1 rankbind "
+      "--mps -n N PROGRAM'",
+      is_inner ? "with -n, " : "");
+  if (options.mps) reject("--mps {}", why);
+  if (!decision.outer || decision.outer->rank == 0) warn({"there is no MPS: the setting " + why});
+}
+
 }  // namespace
 
 int run(RunOptions options) {
@@ -89,6 +99,9 @@ int run(RunOptions options) {
   request.ranks = decision.ranks;
   if (decision.mode == Mode::hybrid && !request.ranks) request.ranks = count_ranks("", placement);
   if (program.torch) prepare_for_torch(options, decision);
+  const bool launches = decision.mode == Mode::launch || decision.mode == Mode::hybrid;
+  if (!launches && (options.mps || options.if_launching.mps)) do_without_mps(options, decision);
+
   if (decision.mode == Mode::wrap) {
     if (!options.fallback_mask.empty() && !first_mask(request.environment)) {
       add_entry(request.environment, options.fallback_mask);
@@ -103,12 +116,22 @@ int run(RunOptions options) {
     return wrap(placement, program, options.supervision,
                 {*decision.outer, options.wired_by, options.rrun});
   }
-  if (decision.mode == Mode::launch || decision.mode == Mode::hybrid) {
-    return launch(placement, program, options.supervision,
-                  {options.mpi, options.reserve, decision.outer, options.rrun});
+  if (launches) {
+    using enum LaunchOptions::Mps;
+    const LaunchDefaults& defaults = options.if_launching;
+    options.supervision.keep_going |= defaults.keep_going;
+    const auto mps = options.mps ? always : defaults.mps ? if_shared : never;
+    placement.needs_sensors |= mps != never;
+    return launch(
+        placement, program, options.supervision,
+        {defaults.mpi.value_or(options.mpi), options.reserve, decision.outer, options.rrun, mps});
   }
   ForRanks& for_ranks = options.for_ranks;
   for_ranks.add_path("--topology", placement.topology_file);
+  if (!placement.plan_file.empty() && !std::filesystem::is_regular_file(placement.plan_file)) {
+    reject("--plan: each rank reads the plan itself, so it must be a file and no pipe");
+  }
+  for_ranks.add_path("--plan", placement.plan_file);
   for_ranks.add_path("-d", options.rrun.directory);
   if (options.rrun.uses_files()) for_ranks.add({"--job-key", random_hex(16)});
   if (decision.mode == Mode::in_front) {

@@ -6,6 +6,13 @@
 
 namespace rankbind {
 
+/// Settings that count only if it comes to a launch from here.
+struct LaunchDefaults {
+  std::optional<MpiMode> mpi;
+  bool keep_going = false;
+  bool mps = false;
+};
+
 /// Everything that `rankbind run` was told. Only `decide` and `run` see all of it.
 struct RunOptions {
   Placement placement;
@@ -34,6 +41,8 @@ struct RunOptions {
   std::optional<MpiMode> wired_by;
 
   TorchrunOptions torchrun;
+  bool mps = false;
+  LaunchDefaults if_launching;
 };
 
 /// Does what `decide` says. Returns the exit status.

@@ -5,6 +5,7 @@
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
+#include "run/prefix.hpp"
 #include "wireup/forbid_singleton_mpi.hpp"
 #include "wireup/mpi_library.hpp"
 
@@ -89,6 +90,7 @@ int wrap(const Placement& placement, const ProgramOptions& program, const Superv
   environment = environment_of(rank, std::move(environment));
   environment[std::string(launcher_pid_variable)] =
       std::to_string(member.launcher_process ? member.launcher_process->pid : 0);
+  add_prefix(child, local.prefix, rank);
   exec(child);
 }
 

@@ -72,7 +72,7 @@ class ExecArguments {
 /// Runs on the parent's memory, so it makes system calls and nothing else. Returns errno.
 int set_up_and_exec(const Child& child, const ExecArguments& image, const OriginalLimits& original,
                     pid_t parent) {
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return ESRCH;
+  if (prctl(PR_SET_PDEATHSIG, child.death_signal) != 0 || getppid() != parent) return ESRCH;
   if (setpgid(0, child.group) != 0) return errno;
   for (const auto& [ours, theirs] : child.descriptors) {
     if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <csignal>
+
 #include "os/kernel.hpp"
 
 namespace rankbind {
@@ -23,17 +25,21 @@ struct Child {
   pid_t group = 0;
   /// Where it starts. Empty for our own directory.
   std::string directory;
+  /// What it gets if we die.
+  int death_signal = SIGKILL;
 };
 
 /// What this process had before it began to start others.
 struct OriginalLimits {
+  OriginalLimits() { getrlimit(RLIMIT_NOFILE, &descriptor_limit); }
+
   rlimit descriptor_limit{};
   kernel::PreparedAffinity cpus{kernel::affinity()};
 };
 
 /// Starts a child with this thread's binding, no signal blocked, and the original descriptor limit.
-/// This thread, which must be the main one, gets its original CPUs back. The child is killed if it
-/// dies. Throws if the child cannot start, with status 126 or 127 if exec fails.
+/// This thread, which must be the main one, gets its original CPUs back. Throws if the child cannot
+/// start, with status 126 or 127 if exec fails.
 pid_t spawn(const Child& child, const OriginalLimits& original);
 
 /// Replaces this process. Only the path, arguments, environment and directory apply.

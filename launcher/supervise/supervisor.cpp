@@ -41,7 +41,6 @@ Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedS
   loop_.on_readable(guard_.relay.get(), [this] { read_relay(); });
 
   // We hold a few descriptors for each child. The children get the usual limit back.
-  getrlimit(RLIMIT_NOFILE, &original_.descriptor_limit);
   const rlimit highest{original_.descriptor_limit.rlim_max, original_.descriptor_limit.rlim_max};
   setrlimit(RLIMIT_NOFILE, &highest);
 }

@@ -22,7 +22,8 @@ MpiFamily linked_mpi(const std::vector<Program>& programs, const Environment& en
 
 /// What a rank has told the launcher, in either protocol.
 struct MpiEvent {
-  enum class Kind { init, finalize, abort };
+  /// `barrier` is a wait for the others, and `barrier_passed` its end for all of them.
+  enum class Kind { init, finalize, abort, barrier, barrier_passed };
 
   Kind kind = Kind::init;
   int rank = 0;

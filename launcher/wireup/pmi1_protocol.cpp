@@ -71,8 +71,8 @@ Pmi1Protocol::Outcome Pmi1Protocol::handle(int rank, std::string_view line) {
 
   if (in_barrier_.at(rank)) reject("it entered one barrier twice");
   in_barrier_[rank] = true;
-  Outcome outcome;
-  if (++waiting_ < ranks_) return outcome;
+  if (++waiting_ < ranks_) return {{}, MpiEvent{Kind::barrier, rank}};
+  Outcome outcome{{}, MpiEvent{Kind::barrier_passed, rank}};
   waiting_ = 0;
   in_barrier_.assign(ranks_, false);
   for (int each = 0; each < ranks_; ++each) outcome.replies.emplace_back(each, "cmd=barrier_out\n");

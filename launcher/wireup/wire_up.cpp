@@ -11,7 +11,10 @@ namespace rankbind {
 WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
                const std::vector<int>& programs, const std::string& scratch,
                std::function<void(const Fault&)> on_fault)
-    : options_(options), on_fault_(std::move(on_fault)), stages_(ranks.size(), Stage::outside) {
+    : options_(options),
+      on_fault_(std::move(on_fault)),
+      stages_(ranks.size(), MpiStage::before_init) {
+  if (options.pmi.offered || options.pmix.offered) board_.emplace(length(ranks));
   if (options.rrun) serve_rrun(loop, *options.rrun);
   if (options.pmi.offered) {
     const auto on_error = [this](int rank, const std::string& why) {
@@ -64,15 +67,25 @@ void WireUp::on_event(const MpiEvent& event, const Service& service) {
       if (!service.refusal.empty()) {
         on_fault_({event.rank, exit_status::bad_input, service.refusal});
       }
-      stages_[event.rank] = Stage::in_mpi;
+      set_stage(event.rank, MpiStage::running);
       any_joined_ = true;
       return check_for_early_exit();
-    case MpiEvent::Kind::finalize: stages_[event.rank] = Stage::finalized; return;
+    case MpiEvent::Kind::finalize: return set_stage(event.rank, MpiStage::finalized);
+    case MpiEvent::Kind::barrier:
+      return set_stage(event.rank, have_met_ ? MpiStage::at_barrier : MpiStage::in_init);
+    case MpiEvent::Kind::barrier_passed:
+      have_met_ = true;
+      for (int rank = 0; rank < length(stages_); ++rank) set_stage(rank, MpiStage::running);
+      return;
     case MpiEvent::Kind::abort:
       // An exit status has 8 bits, and 256 must not pass for success.
       const int status = event.code != 0 && (event.code & 0xff) == 0 ? 1 : event.code & 0xff;
       on_fault_({event.rank, status, fmt::format("called MPI_Abort with code {}", event.code)});
   }
+}
+
+void WireUp::set_stage(int rank, MpiStage stage) {
+  if (std::exchange(stages_[rank], stage) != stage) board_->set(rank, stage);
 }
 
 void WireUp::catch_up(int rank) {
@@ -84,10 +97,10 @@ void WireUp::catch_up(int rank) {
 void WireUp::rank_ended(int rank, int status) {
   if (rrun_) rrun_->rank_ended(rank);
   const int failure = status != 0 ? status : 1;
-  if (stages_[rank] == Stage::in_mpi) {
+  if (stages_[rank] != MpiStage::before_init && stages_[rank] != MpiStage::finalized) {
     on_fault_({rank, failure, "exited without calling MPI_Finalize"});
   }
-  if (stages_[rank] != Stage::outside || exited_before_init_) return;
+  if (stages_[rank] != MpiStage::before_init || exited_before_init_) return;
   exited_before_init_ = {rank, failure,
                          "exited without calling MPI_Init, in which other ranks wait for it"};
   check_for_early_exit();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "process/rank_activity.hpp"
 #include "wireup/pmi1_server.hpp"
 #include "wireup/pmix_server.hpp"
 #include "wireup/rrun.hpp"
@@ -53,8 +54,13 @@ class WireUp {
   /// A warning, if the program links MPI and yet no rank ever came to us.
   [[nodiscard]] std::optional<std::string> closing_warning(const Child& program) const;
 
+  /// How far the rank has come, if its MPI would tell us.
+  [[nodiscard]] MpiStage stage(int rank) const {
+    return board_ ? stages_[rank] : MpiStage::unknown;
+  }
+
  private:
-  enum class Stage { outside, in_mpi, finalized };
+  void set_stage(int rank, MpiStage stage);
 
   void on_event(const MpiEvent& event, const Service& service);
   void check_for_early_exit();
@@ -66,7 +72,10 @@ class WireUp {
   std::optional<PmixServer> pmix_;
   std::optional<RrunServer> rrun_;
   std::optional<RrunDirectory> rrun_directory_;
-  std::vector<Stage> stages_;
+  std::vector<MpiStage> stages_;
+  std::optional<StageBoard> board_;
+  /// MPICH's ranks are in MPI_Init until they have met once.
+  bool have_met_ = false;
   bool any_joined_ = false;
   /// A rank that ended without joining.
   std::optional<Fault> exited_before_init_;

@@ -72,7 +72,7 @@ std::tuple<Words, std::vector<std::uint64_t>, Words> plan_workers(bool cuda, int
 std::string bind_own_rank(const PlacementOptions& options, std::tuple<bool, bool, bool> resources,
                           bool verify, std::optional<std::tuple<int, int>> worker,
                           const std::string& topology_file) {
-  RankBinding binding{request_with(options), !options.empty(), verify, {}, topology_file};
+  RankBinding binding{request_with(options), false, verify, {}, topology_file, options};
   Resources& bind_to = binding.request.bind_to;
   const auto [cpu, memory, network] = resources;
   bind_to = {bind_to.cpu && cpu, bind_to.memory && memory, bind_to.network && network};

@@ -7,6 +7,7 @@
 #include "process/bind_history.hpp"
 #include "render/picture.hpp"
 #include "render/plan_text.hpp"
+#include "settings/settings.hpp"
 
 namespace rankbind::python {
 namespace {
@@ -19,8 +20,14 @@ std::string as_keyword(std::string_view name) {
 
 /// The node as JSON, and its picture.
 std::tuple<std::string, std::string> describe_node(const std::string& file) {
+  Discovery discovery{current_environment()};
+  const Environment& environment = discovery.environment;
+  if (file.empty()) {
+    const std::string of_site = Settings::from_files(environment).topology_file(environment);
+    if (!of_site.empty()) discovery.file = of_site;
+  }
   const Topology topology =
-      file.empty() ? describe_machine({.environment = current_environment()}) : load_topology(file);
+      file.empty() ? describe_machine(discovery) : load_topology(file, environment);
   return {nlohmann::json(topology).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
           picture::draw_svg(picture::compose(topology))};
 }
@@ -33,6 +40,9 @@ std::tuple<std::string, std::string, std::string> plan_node(const std::string& n
   Request request = request_with(options);
   request.ranks = ranks;
   request.environment = environment_before_bind_rank();
+  Settings settings = Settings::from_files(request.environment);
+  for (const auto& [key, value] : options) settings.overrule(key, value);
+  fill_defaults(request, settings.request());
   if (is_here) request.pool = pool_before_binding();
   const Plan result = plan(topology, request);
   return {plan_json(result), plan_text(result),

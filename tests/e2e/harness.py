@@ -30,6 +30,7 @@ CPUS = sorted(os.sched_getaffinity(0))
 ENVIRONMENT = {
     "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
     "HOME": os.environ.get("HOME", "/"),
+    "XDG_CONFIG_HOME": "/nonexistent",
     "PYTHONPATH": str(BUILD / "python"),
     "I_MPI_ROOT": str(ROOT / "build/intel-mpi"),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -47,7 +47,7 @@ def held(command, directory, topology):
         ENVIRONMENT | TORCH_ENV | {"RANKBIND_TOPOLOGY": topology, "HOLD_DIRECTORY": str(directory)}
     )
     env["PYTHONPATH"] = f"{BUILD / 'python'}:{ROOT / 'tests/programs/hold'}"
-    env["PYTHONDONTWRITEBYTECODE"] = "1"
+    env |= {"PYTHONDONTWRITEBYTECODE": "1", "CUDA_VISIBLE_DEVICES": "0,1"}
     private = [
         "unshare",
         "-nu",
@@ -74,7 +74,9 @@ def audit(ranks, topology):
     """What `check --all` says of the job, which must be one line for each rank."""
     family = {one.pid for rank in ranks for one in [rank.parent(), *rank.parent().children(True)]}
     lines = rankbind("check", "--all", "--json", "--topology", topology).lines()
-    lines = sorted((line for line in lines if line["pid"] in family), key=lambda line: line["rank"])
+    lines = sorted(
+        (line for line in lines if line["pid"] in family), key=lambda line: line["rank"] or 0
+    )
     assert [(line["rank"], line["pid"]) for line in lines] == [(0, ranks[0].pid), (1, ranks[1].pid)]
     return lines
 
@@ -97,6 +99,14 @@ def test_a_recipe_is_one_bound_job(name, apart, tmp_path):
             assert [line["checks"][part]["status"] for part in ("gpu", "cpu", "memory")] == 3 * [
                 "pass"
             ]
+
+
+def test_spawned_workers_divide_the_rank_that_started_them(apart, tmp_path):
+    with held(f"rankbind -n 1 --gpus-per-rank 2 {RECIPES['spawn']}", tmp_path, apart) as ranks:
+        assert [cpus_of_every_thread(rank, ranks)[1] for rank in ranks] == [
+            {cpu} for cpu in CPUS[:2]
+        ]
+        assert all(line["ok"] for line in audit(ranks, apart))
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,13 @@ def test_the_master_is_an_address_of_rank_0s_host(two_hosts, lines, master):
     assert numbers(result) == ["0 3 0 0 2", "1 3 1 0 2", "2 3 0 1 2"]
 
 
+@pytest.mark.parametrize("address", ["hostB", "localhost"])
+def test_an_address_that_cannot_be_rank_0s_draws_a_warning(two_hosts, address):
+    command = "rankbind --torch -H hostB:1,hostA:1 --master-addr {} true"
+    assert "rank 0 will be on hostA" in two_hosts(command.format(address)).ok().err
+    assert two_hosts(command.format("10.77.1.1")).ok().err == ""
+
+
 def test_slurms_tasks_are_torchs_nodes(slurm):
     result = slurm("srun -N2 -c2 --ntasks-per-node=1 rankbind --nnodes 2 --nproc-per-node 2 probe")
     assert numbers(result) == ["0 4 0 0 2", "1 4 1 0 2", "2 4 0 1 2", "3 4 1 1 2"]
@@ -172,6 +179,41 @@ def test_a_worker_that_a_bound_worker_started_takes_its_own_share(two_gpus, opti
     result = python(f"OPTIONS = {options}" + WORKER, env=env).ok()
     assert [line[3] for line in result.lines()] == [[CPUS[0]], [CPUS[1]]]
     assert result.lines()[1][:3] == second and result.err == ""
+
+
+STRAY_FIRST = """
+import subprocess, sys
+rankbind.bind_rank(local_rank=0, local_size=2)
+second = "import rankbind; rankbind.bind_rank(local_rank=1, local_size=2); print(flush=True); input()"
+with subprocess.Popen([sys.executable, "-c", second], stdin=-1, stdout=-1) as child:
+    child.stdout.readline()
+    os.sched_setaffinity(0, os.sched_getaffinity(child.pid))
+    subprocess.run(["sh", "-c", "(setsid rankbind check --all --json &) | cat"])
+    child.communicate(b"\\n")
+"""
+
+
+def test_check_sees_what_a_worker_did_to_itself(two_gpus):
+    lines = python(STRAY_FIRST, env={"RANKBIND_TOPOLOGY": str(two_gpus)}).ok().lines()
+    ours = [
+        line for line in lines if line["against"] == "plan" and line["name"].startswith("python")
+    ]
+    assert {line["rank"]: line["checks"]["cpu"]["status"] for line in ours} == {
+        0: "fail",
+        1: "pass",
+    }
+
+
+def test_a_gpu_that_is_only_assumed_fails_nobody(vm):
+    guessed = vm("numactl -N 0 -m 0 rankbind check --json").ok()
+    assert guessed.statuses()["cpu"] == "unavailable"
+    assert [one["kind"] for one in guessed.lines()[0]["findings"]] == ["guessed-gpu"]
+    assert vm("numactl -N 2 -m 2 rankbind check").status == 1  # No GPU is near that node.
+
+
+def test_options_under_an_outer_rankbind_draw_a_warning():
+    result = python("rankbind.bind_rank(no_smt=True)", "rankbind", "-n", 1).ok()
+    assert "keeps that share despite no-smt=True" in result.err
 
 
 def test_bind_rank_takes_placement_options_and_agrees_with_plan(two_gpus):

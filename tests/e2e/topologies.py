@@ -22,16 +22,21 @@ def rdma(name, state="4", speed=31.5):
     return Device("0207 [15b3:0001] [0000:0000] 00", name, 3, {"Port1State": state}, speed)
 
 
+def slingshot(name):
+    return Device("0200 [17db:0501] [0000:0000] 00", name, 2)
+
+
 def mask(ids):
     value = sum(1 << i for i in set(ids))
     words = max(1, (value.bit_length() + 31) // 32)
     return ",".join(f"0x{value >> 32 * i & 0xFFFFFFFF:08x}" for i in reversed(range(words)))
 
 
-def machine(nodes, cores, threads=1, sockets=1, cpu_ids=None, extra_memory=None):
+def machine(nodes, cores, threads=1, sockets=1, cpu_ids=None, extra_memory=None, caches=1):
     """`nodes` has a list of PCIe switches for each NUMA node, and a switch is a list of devices.
 
     `extra_memory` is the subtype of a second NUMA node beside each, with a lower number.
+    `caches` is the number of L3 caches in each NUMA node.
     """
     total = len(nodes) * cores
     cpu_ids = cpu_ids or range(total * threads)
@@ -85,13 +90,21 @@ def machine(nodes, cores, threads=1, sockets=1, cpu_ids=None, extra_memory=None)
         if own[0] % per_socket == 0:
             span = range(own[0], own[0] + per_socket)
             socket = add_cpus(top, "Package", span, os_index=own[0] // per_socket)
-        cache = add_cpus(socket, "L3Cache", own, cache_size=32 << 20, depth=3, cache_type=0)
+        l3 = {"cache_size": 32 << 20, "depth": 3, "cache_type": 0}
+        cache = (
+            add_cpus(socket, "L3Cache", own, **l3)
+            if caches == 1
+            else add_cpus(socket, "Group", own)
+        )
         dram = first_dram + node
         add_cpus(cache, "NUMANode", own, memory=[dram], os_index=dram, local_memory=256 << 30)
         if extra_memory:
             add_cpus(cache, "NUMANode", own, memory=[node], os_index=node, subtype=extra_memory)
+        above = cache
         for core in own:
-            holder = add_cpus(cache, "Core", [core], os_index=core)
+            if caches > 1 and core % (cores // caches) == 0:
+                above = add_cpus(cache, "L3Cache", range(core, core + cores // caches), **l3)
+            holder = add_cpus(above, "Core", [core], os_index=core)
             for thread in range(threads):
                 add_cpus(holder, "PU", [core], thread, os_index=cpu_ids[core + thread * total])
         for devices in switches:

@@ -2,12 +2,17 @@
 //
 // CUDA_STAND_IN lists the GPUs in the driver's order, each as its PCI address or as ADDRESS=UUID.
 // CUDA_VISIBLE_DEVICES picks among them. Without CUDA_STAND_IN it fails as the Toolkit's stub does.
+// CUDA_STAND_IN_NODE is the NUMA node with which copies are fast.
+
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "discover/cuda.hpp"
@@ -24,6 +29,16 @@ std::vector<std::string> entries_of(const char* list) {
   std::istringstream text(list);
   for (std::string entry; std::getline(text, entry, ',');) entries.push_back(entry);
   return entries;
+}
+
+/// It copies nothing, and takes as long as 4 GB/s would, or 1 GB/s from a far node.
+Result copy(void* host, std::size_t bytes) {
+  int node = 0;
+  syscall(SYS_move_pages, 0, 1, &host, nullptr, &node, 0);
+  const char* near = std::getenv("CUDA_STAND_IN_NODE");
+  const bool is_near = near == nullptr || std::to_string(node) == near;
+  std::this_thread::sleep_for(std::chrono::nanoseconds(bytes / (is_near ? 4 : 1)));
+  return success;
 }
 
 }  // namespace
@@ -68,8 +83,32 @@ Result cuDeviceGetPCIBusId(char* text, int size, int device) {
 }
 
 Result cuDevicePrimaryCtxRetain(void** /*context*/, int /*device*/) { return success; }
+Result cuDevicePrimaryCtxRelease_v2(int /*device*/) { return success; }
 Result cuCtxSetCurrent(void* /*context*/) { return success; }
-Result cuMemAlloc_v2(unsigned long long* /*memory*/, std::size_t /*bytes*/) { return success; }
+Result cuMemAlloc_v2(void** /*memory*/, std::size_t /*bytes*/) { return success; }
+Result cuMemFree_v2(void* /*memory*/) { return success; }
+Result cuMemHostRegister_v2(void* /*host*/, std::size_t /*bytes*/, unsigned /*flags*/) {
+  return success;
+}
+Result cuMemHostUnregister(void* /*host*/) { return success; }
+Result cuMemcpyHtoD_v2(void* /*device*/, void* host, std::size_t bytes) {
+  return copy(host, bytes);
+}
+Result cuMemcpyDtoH_v2(void* host, void* /*device*/, std::size_t bytes) {
+  return copy(host, bytes);
+}
+
+// Under these names it is HIP.
+Result hipInit(unsigned flags) { return cuInit(flags); }
+Result hipSetDevice(int /*device*/) { return success; }
+[[gnu::alias("cuDeviceGet")]] DeviceGet hipDeviceGet;
+[[gnu::alias("cuDeviceGetPCIBusId")]] DeviceGetPciBusId hipDeviceGetPCIBusId;
+[[gnu::alias("cuMemAlloc_v2")]] decltype(cuMemAlloc_v2) hipMalloc;
+[[gnu::alias("cuMemFree_v2")]] decltype(cuMemFree_v2) hipFree;
+[[gnu::alias("cuMemHostRegister_v2")]] decltype(cuMemHostRegister_v2) hipHostRegister;
+[[gnu::alias("cuMemHostUnregister")]] decltype(cuMemHostUnregister) hipHostUnregister;
+[[gnu::alias("cuMemcpyHtoD_v2")]] decltype(cuMemcpyHtoD_v2) hipMemcpyHtoD;
+[[gnu::alias("cuMemcpyDtoH_v2")]] decltype(cuMemcpyDtoH_v2) hipMemcpyDtoH;
 
 }  // extern "C"
 }  // namespace rankbind::cuda

@@ -31,6 +31,18 @@ enum class Visibility { own, rotate, all, keep };
 /// How a GPU mask names GPUs.
 enum class MaskForm { index, uuid };
 
+/// What OpenMP pins each thread to, within a rank's CPUs.
+enum class OpenMpPlaces { none, cores, threads };
+
+/// Cores that are left to the system: the first `count` of each of the machine's domains.
+struct SpareCores {
+  enum class Domain { l3, numa, socket, node };
+  int count = 0;
+  Domain per = Domain::node;
+
+  bool operator==(const SpareCores&) const = default;
+};
+
 /// Which resources to bind. The GPU mask is set regardless.
 struct Resources {
   bool cpu = true;
@@ -46,6 +58,22 @@ struct ProgramRanks {
   int gpus_per_rank = 1;
   /// What its ranks inherit besides the request's environment, or in its place.
   Environment variables;
+};
+
+/// A rank whose place is given, as in a saved plan. What is empty is not bound.
+struct FixedRank {
+  struct Gpu {
+    int id = 0;
+    /// If it is known, the GPU with that id must be there.
+    std::optional<PciAddress> pci;
+  };
+  std::vector<Gpu> gpus;
+  CpuSet cpus;
+  NodeSet numa_nodes;
+  MemoryPolicy memory = MemoryPolicy::preferred;
+  std::vector<std::string> nics;
+  /// The entries of its GPU mask. They matter only where they name tiles or MIG instances.
+  std::vector<std::string> mask_entries;
 };
 
 /// What to place, and the circumstances. The placement options of `rankbind plan` map onto it.
@@ -93,6 +121,15 @@ struct Request {
   std::optional<int> threads;
   /// Leave OMP_NUM_THREADS as it is inherited, even if that is unset or a launcher's default.
   bool keep_threads = false;
+  /// Give OMP_NUM_THREADS the default of a bound rank even if CPUs are not bound.
+  bool threads_as_if_bound = false;
+  OpenMpPlaces omp_places = OpenMpPlaces::none;
+
+  SpareCores spare_cores;
+  /// Each tile of an Intel card is a GPU. So it is anyway if there are ranks for all of them.
+  bool tiles = false;
+  /// If not empty, these are the node's ranks, and only their variables are left to work out.
+  std::vector<FixedRank> fixed_ranks;
 };
 
 struct PlannedGpu {

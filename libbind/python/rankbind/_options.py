@@ -11,6 +11,7 @@ class PlacementOptions(TypedDict, total=False):
 
     gpus: int | str | Iterable[int | str] | None
     gpus_per_rank: int | None
+    tiles: bool | None
     map: Literal["cyclic", "block"] | None
     visible: Literal["own", "rotate", "all", "keep"] | None
     mask_form: Literal["index", "uuid"] | None
@@ -20,6 +21,8 @@ class PlacementOptions(TypedDict, total=False):
     no_smt: bool | None
     cpus: int | str | Iterable[int] | None
     threads: int | Literal["keep", "auto"] | None
+    spare_cores: str | None
+    omp_places: Literal["cores", "threads", "none"] | None
     nics: str | Iterable[str] | None
     libfabric: bool | None
 

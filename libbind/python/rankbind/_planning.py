@@ -137,9 +137,12 @@ def plan(
     """
     if ranks is not None and n is not None:
         raise TypeError("ranks and n are one option; give one of them")
+    ranks = n if ranks is None else ranks
+    if ranks is not None and ranks < 1:
+        raise ValueError(f"ranks must be at least 1, not {ranks}")
     node = topology if isinstance(topology, Topology) else discover(topology)
     given = as_command_line({**options, "memory": memory})
-    text, table, svg = _core.plan_node(node._json, node._is_here, ranks if n is None else n, given)
+    text, table, svg = _core.plan_node(node._json, node._is_here, ranks, given)
     saved = json.loads(text)
     shares = tuple(map(share_from_json, saved["ranks"]))
     remarks = tuple(saved["reasons"]), tuple(saved["warnings"])

@@ -16,13 +16,20 @@
 #include "process/bind_history.hpp"
 #include "process/membership.hpp"
 #include "process/own_share.hpp"
+#include "settings/settings.hpp"
 
 namespace rankbind {
 namespace {
 
-/// The CPUs and GPU masks that a numbered worker had before it bound itself, in the form of a plan.
-/// Lightning's first worker starts the others, which would otherwise divide its share alone.
-constexpr std::string_view before_variable = "RANKBIND_BEFORE";
+/// The keywords with which a process placed itself. A spawned child that imports its main module
+/// makes the same call again.
+constexpr std::string_view options_variable = "RANKBIND_OPTIONS";
+
+std::string options_text(const RankBinding& binding) {
+  Words words;
+  for (const auto& [key, value] : binding.given) words.push_back(fmt::format("{}={}", key, value));
+  return join(words, " ");
+}
 
 std::string encode_before(const CpuSet& cpus, const Environment& environment) {
   RankPlan before{.cpus = cpus};
@@ -90,6 +97,11 @@ OwnShare plan_for_worker(const Topology& topology, Request request, RankBinding:
 RankPlan keep_outer_share(const Environment& environment, const RankBinding& binding) {
   if (binding.places) reject("an outer rankbind has already placed this process");
   RankPlan rank = inherited_plan(environment);
+  if (!binding.given.empty() && lookup(environment, options_variable) != options_text(binding)) {
+    rank.warnings.push_back(
+        fmt::format("an outer rankbind has placed this process, so it keeps that share despite {}",
+                    options_text(binding)));
+  }
   const auto changed = [&](const std::string& name) {
     return rank.env.contains(name) && lookup(environment, name) != rank.env.at(name);
   };
@@ -138,7 +150,14 @@ RankPlan bind_own_share(RankBinding binding) {
     return keep_outer_share(before, binding);
   }
 
+  Settings settings = Settings::from_files(before);
+  for (const auto& [key, value] : binding.given) settings.overrule(key, value);
+  if (binding.request.cores == CoreMode::shared) settings.overrule("cores", "shared");
+  if (binding.request.cores_per_rank) settings.overrule("cores-per-rank");
+  fill_defaults(binding.request, settings.request());
+
   Discovery discovery{current_environment()};
+  if (binding.topology_file.empty()) binding.topology_file = settings.topology_file(before);
   if (!binding.topology_file.empty()) discovery.file = binding.topology_file;
   discovery.needs_uuids = needs_uuids(binding.request);
   const Topology topology = discover(discovery).topology;
@@ -147,6 +166,7 @@ RankPlan bind_own_share(RankBinding binding) {
              : plan_for_rank(topology, binding.request,
                              member.value_or(own_launcher({}, {.cpus = initial_cpus()})));
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
+  if (!binding.given.empty()) rank.env.emplace(options_variable, options_text(binding));
   bind_process(rank, binding.verify);
   note_bind_rank(before, rank);
   return rank;

@@ -9,7 +9,7 @@ namespace rankbind {
 /// Everything that the forms of `bind_rank` can be told.
 struct RankBinding {
   Request request;
-  /// Whether the request says more than which resources to bind.
+  /// Whether it is an error if an outer rankbind has placed the process.
   bool places = false;
   bool verify = true;
 
@@ -20,6 +20,9 @@ struct RankBinding {
   /// For a worker that no launcher numbered.
   std::optional<Worker> worker;
   std::filesystem::path topology_file;
+  /// The options that the caller named, with their values. They overrule the settings files even
+  /// where they ask for the default.
+  std::map<std::string, std::string> given;
 };
 
 RankPlan bind_own_share(RankBinding binding);

@@ -5,6 +5,7 @@
 #include "base/environment.hpp"
 #include "base/json.hpp"
 #include "check/compare.hpp"
+#include "model/option_names.hpp"
 
 namespace rankbind {
 namespace {
@@ -43,6 +44,7 @@ RankPlan read_planned_rank(const Json& entry) {
   rank.cpus = CpuSet::parse(entry.at("cpus").get<std::string>());
   rank.numa_nodes = read_nodes(entry, "numa_nodes");
   rank.nics = entry.at("nics").get<Words>();
+  rank.memory = parse_choice<MemoryPolicy>(entry.value("memory", "preferred"));
   return rank;
 }
 
@@ -83,7 +85,33 @@ ExpectedFile read_entries(const Json& document) {
   return {is_plan, std::move(entries)};
 }
 
+FixedRank as_fixed(const RankPlan& entry) {
+  FixedRank fixed{{}, entry.cpus, entry.numa_nodes, entry.memory, entry.nics};
+  for (const PlannedGpu& gpu : entry.gpus) {
+    fixed.gpus.push_back({gpu.id, gpu.pci == PciAddress{} ? std::nullopt : std::optional(gpu.pci)});
+  }
+  for (const VendorTraits& vendor : vendors()) {
+    const std::string mask = value_of(entry.env, vendor.mask.variable);
+    for (const auto word : split(mask, ',')) fixed.mask_entries.emplace_back(word);
+  }
+  return fixed;
+}
+
 }  // namespace
+
+std::vector<FixedRank> parse_fixed_ranks(std::string_view text, std::string_view what) {
+  auto [is_plan, entries] = parse_expected_file(text, what);
+  if (!is_plan) reject("{} is not what 'rankbind plan --json' prints", what);
+  std::ranges::sort(entries, {}, &RankPlan::local_rank);
+  std::vector<FixedRank> ranks;
+  for (const RankPlan& entry : entries) {
+    if (std::cmp_not_equal(entry.local_rank, ranks.size())) {
+      reject("{} has no local rank {}", what, ranks.size());
+    }
+    ranks.push_back(as_fixed(entry));
+  }
+  return ranks;
+}
 
 ExpectedFile parse_expected_file(std::string_view text, std::string_view what) {
   return read_json(text, what, read_entries);

@@ -6,6 +6,8 @@
 
 namespace rankbind {
 
+inline constexpr std::size_t largest_expected_file = 64 << 20;
+
 /// The file of --expected: a saved plan, or the JSON of rrun's topology_discovery.
 struct ExpectedFile {
   bool is_plan = false;
@@ -15,6 +17,9 @@ struct ExpectedFile {
 
 /// Throws InputError, beginning with `what`, if the text is neither kind of file.
 ExpectedFile parse_expected_file(std::string_view text, std::string_view what);
+
+/// The ranks of a saved plan, in order, to place a job by. Throws as `parse_expected_file` does.
+std::vector<FixedRank> parse_fixed_ranks(std::string_view text, std::string_view what);
 
 /// The entry that is meant for a process: that of `gpu_id`, of its local rank, or of the GPU that
 /// it uses. Throws InputError if there is none, or nothing says which.

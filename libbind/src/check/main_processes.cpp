@@ -29,12 +29,34 @@ std::pair<pid_t, int> launcher_and_rank(const Observation& process) {
   return {member->launcher_process ? member->launcher_process->pid : -1, member->rank};
 }
 
+bool is_surely_a_rank(const Observation& process) {
+  const Inspection& inspected = *process.inspected;
+  return inspected.has_process_group || !inspected.gpu_files.empty() ||
+         (inspected.bound_itself && process.environment.contains(before_variable));
+}
+
+/// A program that starts ranks has other children too, such as multiprocessing's resource tracker.
+/// They have only inherited its mask or its variables.
+bool serves_a_starter(const Observation& process, const std::vector<Observation>& processes) {
+  const pid_t parent = process.inspected->parent;
+  const auto starter =
+      std::ranges::find(processes, parent, [](auto& one) { return one.inspected->pid; });
+  if (starter == processes.end() || is_surely_a_rank(*starter) || is_surely_a_rank(process) ||
+      process.inspected->bound_itself || process.inspected->threads.size() > 1 ||
+      masks_of(*starter) != masks_of(process) || starter->inspected->name.ends_with("sh") ||
+      launcher_and_rank(*starter) != launcher_and_rank(process)) {
+    return false;
+  }
+  return std::ranges::any_of(processes, [&](const Observation& sibling) {
+    const Inspection& inspected = *sibling.inspected;
+    return inspected.parent == parent && (inspected.has_process_group || inspected.bound_itself);
+  });
+}
+
 /// Whether `parent` is a script or launcher that only waits for `child`.
 bool only_waits_for(const Observation& parent, const Observation& child) {
   const Inspection& above = *parent.inspected;
-  if (child.inspected->parent != above.pid || above.has_process_group || !above.gpu_files.empty()) {
-    return false;
-  }
+  if (child.inspected->parent != above.pid || is_surely_a_rank(parent)) return false;
   // A parent with its child's name is a program that forked a worker. A parent whose child left the
   // planned CPUs is kept too, so that the two are checked together against the plan.
   const bool forked = above.name == child.inspected->name && !above.name.ends_with("sh") &&
@@ -44,8 +66,8 @@ bool only_waits_for(const Observation& parent, const Observation& child) {
   const bool idle_script =
       above.threads.size() == 1 && !above.threads[0].busy && !forked && !strayed;
   const bool launcher = child.member && launcher_and_rank(parent) != launcher_and_rank(child);
-  return idle_script || launcher || child.inspected->has_process_group ||
-         !child.inspected->gpu_files.empty();
+  return idle_script || launcher || is_surely_a_rank(child) ||
+         (child.inspected->bound_itself && !above.bound_itself);
 }
 
 using Parents = std::map<pid_t, pid_t>;
@@ -109,7 +131,9 @@ std::vector<Observation> rank_main_processes(std::vector<Observation> processes)
   std::vector<Observation*> workers;
   for (Observation& process : processes) {
     const auto started = [&](const Observation& child) { return only_waits_for(process, child); };
-    if (std::ranges::none_of(processes, started)) workers.push_back(&process);
+    if (std::ranges::none_of(processes, started) && !serves_a_starter(process, processes)) {
+      workers.push_back(&process);
+    }
   }
   std::ranges::sort(workers, std::greater{},
                     [](const Observation* one) { return likelihood_of_being_main(*one); });

@@ -70,11 +70,10 @@ void number_self_started_ranks(std::vector<Observation>& processes) {
     families[{starter, marks_of_a_job(process)}].push_back(&process);
   }
 
-  constexpr LauncherTraits program{.name = "its parent",
-                                   .kind = LauncherKind::program,
-                                   .wrapper_form =
-                                       "rankbind --torch PROGRAM; or in each rank, "
-                                       "rankbind.bind_rank(local_rank=, local_size=)"};
+  constexpr LauncherTraits program{
+      .name = "its parent",
+      .kind = LauncherKind::program,
+      .wrapper_form = "in each rank, call rankbind.bind_rank(local_rank=, local_size=)"};
   for (auto& [key, family] : families) {
     if (family.size() < 2 || is_numbered_by_launcher(family)) continue;
     sort_by_local_rank(family);

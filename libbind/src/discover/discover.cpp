@@ -12,6 +12,7 @@
 #include "discover/hardware.hpp"
 #include "discover/network.hpp"
 #include "model/queries.hpp"
+#include "model/vendors.hpp"
 #include "os/files.hpp"
 #include "os/kernel.hpp"
 
@@ -103,9 +104,34 @@ void number_as_driver_does(std::vector<Gpu>& gpus, const GpuDriver& driver,
   }
 }
 
+/// A file lists cards or tiles, as Level Zero showed them to whoever saved it.
+void follow_hierarchy(Topology& topology, const Environment& environment) {
+  const auto wanted = lookup(environment, traits(topology.vendor).mask.hierarchy);
+  if (!wanted) return;
+  std::vector<Gpu> gpus;
+  for (const Gpu& gpu : topology.gpus) {
+    if (wanted != "COMPOSITE") {
+      gpus.insert(gpus.end(), gpu.tiles, gpu);
+    } else if (!gpus.empty() && gpus.back().pci == gpu.pci) {
+      ++gpus.back().tiles;
+    } else {
+      gpus.push_back(gpu);
+    }
+  }
+  if (gpus.size() == topology.gpus.size()) return;
+  for (int id = 0, index = 0; Gpu & gpu : gpus) {
+    gpu.id = id++;
+    if (gpu.mask_index) gpu.mask_index = index++;
+    if (wanted != "COMPOSITE") gpu.tiles = 1;
+    gpu.links.clear();
+  }
+  topology.gpus = std::move(gpus);
+}
+
 Machine trust_file(const Discovery& discovery, const Interfaces& interfaces) {
   Machine machine = choose_vendor(read_hardware(discovery.file), discovery.vendor);
   Topology& topology = machine.topology;
+  follow_hierarchy(topology, discovery.environment);
   for (const GpuDriver* driver : gpu_drivers) {
     if (driver->vendor != topology.vendor) continue;
     number_as_driver_does(
@@ -123,6 +149,12 @@ Machine trust_file(const Discovery& discovery, const Interfaces& interfaces) {
 
 Topology load_topology(const std::filesystem::path& file) {
   return choose_vendor(read_hardware(file)).topology;
+}
+
+Topology load_topology(const std::filesystem::path& file, const Environment& environment) {
+  Topology topology = load_topology(file);
+  follow_hierarchy(topology, environment);
+  return topology;
 }
 
 Machine discover(const Discovery& discovery) {

@@ -32,6 +32,9 @@ struct Machine {
 /// `discover`, for an environment other than this process's own.
 Machine discover(const Discovery& discovery);
 
+/// `load_topology`, with Intel's GPUs as cards or as tiles, as the environment has them.
+Topology load_topology(const std::filesystem::path& file, const Environment& environment);
+
 /// For calls that bind nothing: this machine, or whichever RANKBIND_TOPOLOGY describes.
 inline Topology describe_machine(Discovery discovery) {
   discovery.may_be_elsewhere = true;

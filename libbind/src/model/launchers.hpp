@@ -13,6 +13,9 @@ inline constexpr std::string_view launcher_pid_variable = "RANKBIND_LAUNCHER_PID
 /// A GPU mask that a hand-over gave every rank alike.
 inline constexpr std::string_view common_mask_variable = "RANKBIND_COMMON_MASK";
 
+/// The CPUs and GPU masks that a numbered worker had before it bound itself, in the form of a plan.
+/// Lightning's first worker starts the others, which would otherwise divide its share alone.
+inline constexpr std::string_view before_variable = "RANKBIND_BEFORE";
 /// A rank's plan, as JSON.
 inline constexpr std::string_view plan_variable = "RANKBIND_PLAN";
 

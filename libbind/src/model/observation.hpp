@@ -56,7 +56,8 @@ struct Inspection {
   std::vector<pid_t> relatives;
   /// Whether it has the threads of a process group of torch.distributed, and so is a rank.
   bool has_process_group = false;
-  /// If it bound itself, the anonymous memory that it had by then.
+  /// Whether it called our library to bind itself, and the anonymous memory that it had by then.
+  bool bound_itself = false;
   std::uint64_t bytes_before_binding = 0;
 };
 

@@ -10,6 +10,8 @@ inline Words choices(Mapping /*tag*/) { return {"cyclic", "block"}; }
 inline Words choices(Visibility /*tag*/) { return {"own", "rotate", "all", "keep"}; }
 inline Words choices(MaskForm /*tag*/) { return {"index", "uuid"}; }
 inline Words choices(CoreMode /*tag*/) { return {"split", "per-gpu", "shared", "socket"}; }
+inline Words choices(OpenMpPlaces /*tag*/) { return {"none", "cores", "threads"}; }
+inline Words choices(SpareCores::Domain /*tag*/) { return {"l3", "numa", "socket", "node"}; }
 inline Words choices(MemoryPolicy /*tag*/) { return {"preferred", "strict", "interleave"}; }
 
 }  // namespace rankbind

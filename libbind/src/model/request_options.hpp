@@ -21,11 +21,16 @@ struct RequestOption {
     list = 1,
     /// The jobs of a queue have no use for it.
     only_for_ranks = 2,
+    /// It chooses hardware, which a saved plan does in its place.
+    chooses = 4,
   };
   unsigned traits = 0;
 };
 
 std::span<const RequestOption> request_options();
+
+/// Gives `request` the value in `defaults` of each option that it has left at its own default.
+void fill_defaults(Request& request, const Request& defaults);
 
 /// Whether discovery must find the GPUs' UUIDs for it, even if that means opening NVML.
 bool needs_uuids(const Request& request);

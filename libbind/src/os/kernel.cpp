@@ -2,6 +2,7 @@
 
 #include <numaif.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -104,28 +105,75 @@ std::optional<double> quota_in(const std::string& directory, bool is_version_2) 
   return static_cast<double>(quota) / static_cast<double>(period);
 }
 
-}  // namespace
-
-// An ancestor's quota limits us too. A container may be shown its own group as the root, whatever
-// the path says, so the walk goes on past groups that are not there.
-std::optional<double> cpu_quota() {
-  std::optional<double> least;
+/// Calls `visit(directory, is_version_2)` for each of this process's cgroups of one controller, as
+/// an ancestor's limit holds too. A container may be shown its own group as the root, whatever the
+/// path says, so the walk goes on past groups that are not there.
+template <typename Visit>
+void for_each_cgroup(std::string_view controller, Visit visit) {
   const std::string groups = kernel_text("/proc/self/cgroup");
   for (const auto line : split(groups, '\n')) {
     const auto fields = split(line, ':');
     if (fields.size() < 3) continue;
     const bool is_version_2 = fields[1].empty();
-    if (!is_version_2 && !contains(split(fields[1], ','), "cpu")) continue;
+    if (!is_version_2 && !contains(split(fields[1], ','), controller)) continue;
+    const auto root =
+        is_version_2 ? "/sys/fs/cgroup" : fmt::format("/sys/fs/cgroup/{}", controller);
     for (auto path = line.substr(line.find(':', line.find(':') + 1) + 1);;) {
       if (path.ends_with('/')) path.remove_suffix(1);
-      const auto quota = quota_in(
-          fmt::format("/sys/fs/cgroup{}{}", is_version_2 ? "" : "/cpu", path), is_version_2);
-      if (quota && (!least || quota < least)) least = quota;
+      visit(root + std::string(path), is_version_2);
       if (!path.starts_with('/')) break;
       path = path.substr(0, path.rfind('/'));
     }
   }
+}
+
+/// The number at the start of a field in a kernel file, or 0.
+std::uint64_t number_field(const std::string& path, std::string_view key, char separator) {
+  const std::string text = kernel_text(path);
+  const auto value = find_field(text, key, separator).value_or("");
+  return parse_integer<std::uint64_t>(value.substr(0, value.find(' '))).value_or(0);
+}
+
+}  // namespace
+
+std::optional<double> cpu_quota() {
+  std::optional<double> least;
+  for_each_cgroup("cpu", [&](const std::string& directory, bool is_version_2) {
+    const auto quota = quota_in(directory, is_version_2);
+    if (quota && (!least || quota < least)) least = quota;
+  });
   return least;
+}
+
+std::uint64_t memory_headroom() {
+  std::uint64_t room = number_field("/proc/meminfo", "MemAvailable", ':') << 10;
+  const auto limit_to = [&](std::optional<std::uint64_t> limit, std::uint64_t used) {
+    if (limit) room = std::min(room, *limit - std::min(*limit, used));
+  };
+  for_each_cgroup("memory", [&](const std::string& directory, bool is_version_2) {
+    // The kernel gives page cache back, so only what it cannot is counted as used.
+    const std::string statistics = directory + "/memory.stat";
+    const auto used = number_field(statistics, is_version_2 ? "anon" : "total_rss", ' ') +
+                      number_field(statistics, is_version_2 ? "shmem" : "total_shmem", ' ');
+    for (const char* name : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
+      limit_to(parse_integer<std::uint64_t>(kernel_text(directory + name)), used);
+    }
+  });
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      limit_to(limit.rlim_cur, number_field("/proc/self/status", "VmSize", ':') << 10);
+    }
+  }
+  return room;
+}
+
+std::optional<std::vector<int>> nodes_of_pages(std::span<std::byte> memory, std::size_t stride) {
+  std::vector<void*> pages;
+  for (std::size_t at = 0; at < memory.size(); at += stride) pages.push_back(&memory[at]);
+  std::vector<int> nodes(pages.size());
+  if (::move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0)
+    return std::nullopt;
+  return nodes;
 }
 
 bool has_numa() {

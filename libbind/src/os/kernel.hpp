@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <span>
+
 #include "model/observation.hpp"
 
 // The system calls that bind and read back. hwloc's own do nothing on a topology from XML.
@@ -16,6 +18,12 @@ NodeSet allowed_nodes();
 
 /// How many CPUs' worth of time this process's cgroups allow, if any sets a quota.
 std::optional<double> cpu_quota();
+
+/// How many more bytes this process may take, by the machine, its cgroups and its own limits.
+std::uint64_t memory_headroom();
+
+/// The NUMA node of every so many pages of this memory. Nothing if the system forbids asking.
+std::optional<std::vector<int>> nodes_of_pages(std::span<std::byte> memory, std::size_t stride);
 
 /// False if the kernel was built without NUMA, as WSL2's is.
 bool has_numa();

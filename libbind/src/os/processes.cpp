@@ -40,9 +40,13 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   const auto close = text.rfind(')');
   if (open == std::string::npos || close == std::string::npos) return std::nullopt;
   const auto fields = split(trim(std::string_view(text).substr(close + 1)), ' ');
-  if (fields.size() < 3) return std::nullopt;
-  return ProcessStatus{text.substr(open + 1, close - open - 1), fields[0].front(),
+  if (fields.size() < 15) return std::nullopt;
+  ProcessStatus status{text.substr(open + 1, close - open - 1), fields[0].front(),
                        parse_integer(fields[1]).value_or(0), parse_integer(fields[2]).value_or(0)};
+  for (const int time : {11, 12, 13, 14}) {
+    status.cpu_ticks += parse_integer<long long>(fields[time]).value_or(0);
+  }
+  return status;
 }
 
 Processes all_processes() {

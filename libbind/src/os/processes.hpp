@@ -19,6 +19,8 @@ struct ProcessStatus {
   char state = '?';
   pid_t parent = 0;
   pid_t group = 0;
+  /// Its own time on a CPU, and that of the children that it has waited for.
+  long long cpu_ticks = 0;
 };
 
 std::optional<ProcessStatus> process_status(pid_t pid);

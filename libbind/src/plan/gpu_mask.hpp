@@ -12,7 +12,8 @@ struct Device {
   /// The mask entry, for a MIG instance or a tile of a card. Empty for a whole GPU.
   std::string part;
 
-  bool operator==(const Device&) const = default;
+  auto operator<=>(const Device&) const =
+      default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs.
 };
 
 /// The GPUs that a process sees.

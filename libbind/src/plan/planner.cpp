@@ -4,6 +4,8 @@
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
+#include "model/option_names.hpp"
+#include "plan/cray_nics.hpp"
 #include "plan/rank_environment.hpp"
 #include "plan/rank_groups.hpp"
 
@@ -37,6 +39,7 @@ void gather_warnings(Plan& plan) {
 
 Planner::Planner(const Topology& topology, Request request)
     : topology_(topology), request_(std::move(request)), layout_(topology) {
+  if (!request_.fixed_ranks.empty()) adopt_fixed_ranks();
   check_request(request_);
   request_.environment = users_environment(std::move(request_.environment));
   choose_pool();
@@ -70,11 +73,40 @@ void Planner::choose_pool() {
     if (!pool_.includes(*cpus)) warnings_.push_back(fault);
     pool_ &= *cpus;
   }
+  if (request_.spare_cores.count > 0) spare_cores();
   if (!request_.smt) {
     for (const CpuUnit& core : layout_.units(std::exchange(pool_, {}), Granularity::core)) {
       pool_.insert(core.cpus.first());
     }
   }
+}
+
+void Planner::spare_cores() {
+  const auto [count, per] = request_.spare_cores;
+  std::vector<CpuSet> domains{topology_.cpus};
+  if (per == SpareCores::Domain::l3) domains = topology_.l3_caches;
+  if (per == SpareCores::Domain::socket) domains = topology_.sockets;
+  if (per == SpareCores::Domain::numa) {
+    domains.clear();
+    for (const NumaNode& node : topology_.numa_nodes) domains.push_back(node.cpus);
+  }
+  if (domains.empty()) reject("--spare-cores: this machine reports no {}", name_of(per));
+
+  CpuSet spared;
+  for (const CpuSet& domain : domains) {
+    const auto cores = layout_.units(domain, Granularity::core);
+    for (int core = 0; core < std::min(count, length(cores)); ++core) spared |= cores[core].cpus;
+  }
+  if (spared.includes(topology_.cpus)) {
+    reject("--spare-cores {}/{} leaves none of this machine's cores", count, name_of(per));
+  }
+  if (spared.includes(pool_)) {
+    warnings_.push_back(
+        fmt::format("the job has only spare cores (CPUs {}), so it runs on them", pool_.str()));
+    return;
+  }
+  pool_ -= spared;
+  reasons_.push_back(fmt::format("CPUs {} are left to the system", spared.str()));
 }
 
 void Planner::limit_threads() {
@@ -92,6 +124,7 @@ const Planner::Program& Planner::program_of(int local_rank) const {
 }
 
 std::vector<Share> Planner::assign() const {
+  if (!request_.fixed_ranks.empty()) return fixed_shares();
   std::vector<RankGpus> groups;
   groups.reserve(ranks_);
   for (const Program& program : programs_) {
@@ -116,6 +149,7 @@ Idle Planner::idle_after(const std::vector<Share>& shares) const {
 }
 
 std::string Planner::use_for_idle_cpus(const Plan& plan, const std::vector<Share>& shares) const {
+  if (!request_.fixed_ranks.empty()) return "another plan";
   if (request_.cores_per_rank) return "a larger --cores-per-rank";
   CpuSet near;
   for (const Share& share : shares) near |= share.wanted.near;
@@ -136,15 +170,19 @@ std::string Planner::use_for_idle_cpus(const Plan& plan, const std::vector<Share
 }
 
 Plan Planner::whole() const {
-  const auto shares = assign();
+  auto shares = assign();
+  for (int rank = 0; rank < length(request_.fixed_ranks); ++rank) {
+    shares[rank].gpus = fixed_gpus(rank);
+  }
+  const std::string nic_map = cray_nic_map(shares);
   Plan plan{{}, pool_, idle_after(shares), reasons_, warnings_};
   plan.ranks.reserve(shares.size());
   for (const Program& program : programs_) {
-    std::map<int, MaskSetting> masks;
+    std::map<RankGpus, MaskSetting> masks;
     for (int rank = program.first; rank < program.first + program.ranks; ++rank) {
-      const auto [mask, is_new] = masks.try_emplace(program.group_of(rank - program.first));
+      const auto [mask, is_new] = masks.try_emplace(shares[rank].gpus);
       if (is_new) mask->second = mask_for(program, shares[rank].gpus);
-      plan.ranks.push_back(describe_rank(rank, shares[rank], mask->second));
+      plan.ranks.push_back(describe_rank(rank, shares[rank], mask->second, nic_map));
     }
   }
   if (!plan.idle.cpus.empty()) {
@@ -157,8 +195,11 @@ Plan Planner::whole() const {
 }
 
 RankPlan Planner::one_rank(int local_rank) const {
-  const Share share = assign().at(local_rank);
-  return describe_rank(local_rank, share, mask_for(program_of(local_rank), share.gpus));
+  auto shares = assign();
+  Share& share = shares.at(local_rank);
+  if (!request_.fixed_ranks.empty()) share.gpus = fixed_gpus(local_rank);
+  return describe_rank(local_rank, share, mask_for(program_of(local_rank), share.gpus),
+                       cray_nic_map(shares));
 }
 
 RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const {
@@ -188,7 +229,8 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   if (request_.cores_per_rank) {
     own.cpus = CpuAllocator(topology_, layout_, pool_).trim(own.cpus, *request_.cores_per_rank);
   }
-  return describe_rank(local_rank, own, mask_of(program_of(local_rank), devices));
+  return describe_rank(local_rank, own, mask_of(program_of(local_rank), devices),
+                       guess_cray_nic_map(shares, ranks_, local_rank, own));
 }
 
 Plan plan(const Topology& topology, const Request& request) {

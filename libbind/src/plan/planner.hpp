@@ -47,6 +47,7 @@ class Planner {
 
   // planner.cpp
   void choose_pool();
+  void spare_cores();
   void limit_threads();
   [[nodiscard]] const Program& program_of(int local_rank) const;
   [[nodiscard]] std::vector<Share> assign() const;
@@ -62,12 +63,20 @@ class Planner {
   [[nodiscard]] MaskSetting mask_of(const Program& program, std::vector<Device> shown) const;
   [[nodiscard]] MaskSetting mask_for(const Program& program, const RankGpus& gpus) const;
 
+  void split_into_tiles(Program& program) const;
+
+  // planner_fixed.cpp
+  void adopt_fixed_ranks();
+  [[nodiscard]] std::vector<Share> fixed_shares() const;
+  [[nodiscard]] RankGpus fixed_gpus(int local_rank) const;
+  void describe_fixed(RankPlan& rank, const Share& share) const;
+
   // planner_ranks.cpp
-  [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share,
-                                       const MaskSetting& mask) const;
+  [[nodiscard]] RankPlan describe_rank(int local_rank, const Share& share, const MaskSetting& mask,
+                                       const std::string& nic_map) const;
   void add_gpus(RankPlan& rank, const Share& share, const MaskSetting& mask) const;
   void add_cpus(RankPlan& rank, const Share& share) const;
-  void add_threads(RankPlan& rank) const;
+  void add_threads(RankPlan& rank, const Share& share) const;
   void add_memory(RankPlan& rank, const Share& share) const;
   void add_nics(RankPlan& rank, const Share& share) const;
 

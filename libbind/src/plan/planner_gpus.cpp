@@ -32,6 +32,7 @@ void Planner::add_only_program() {
   Program& program = programs_.emplace_back(Program{request_});
   program.request.environment = std::move(environment);
   choose_devices(program);
+  split_into_tiles(program);
   auto& groups = program.gpu_groups;
   if (!program.devices.empty()) {
     groups = group_gpus(topology_, program.devices, request_.gpus_per_rank, !request_.gpus.empty());
@@ -42,6 +43,27 @@ void Planner::add_only_program() {
   reasons_.push_back(groups.empty() ? "one rank for each NUMA node, as there is no GPU to use"
                                     : count_of(length(groups[0]), "GPU") +
                                           " for each rank, and as many ranks as that allows");
+}
+
+// Under COMPOSITE a mask counts cards, and names a tile as "card.tile".
+void Planner::split_into_tiles(Program& program) const {
+  const Request& request = program.request;
+  std::vector<Device> tiles;
+  for (const Device& device : program.devices) {
+    const int count = device.part.empty() ? device.gpu->tiles : 1;
+    if (count == 1) tiles.push_back(device);
+    for (int tile = 0; count > 1 && tile < count; ++tile) {
+      tiles.push_back({device.gpu, fmt::format("{}.{}", device.gpu->mask_index.value(), tile)});
+    }
+  }
+  if (tiles.size() == program.devices.size()) return;
+  const bool shows_own = request.visible.value_or(Visibility::own) == Visibility::own;
+  if (request.tiles && !shows_own) {
+    reject("--tiles needs --visible own, or ZE_FLAT_DEVICE_HIERARCHY=FLAT");
+  }
+  const bool has_rank_for_each = request.ranks && *request.ranks % length(tiles) == 0 &&
+                                 request.gpus_per_rank == 1 && request.fixed_ranks.empty();
+  if (request.tiles || (shows_own && has_rank_for_each)) program.devices = std::move(tiles);
 }
 
 void Planner::add_each_program() {
@@ -58,6 +80,7 @@ void Planner::add_each_program() {
     program.request.gpus_per_rank = gpus_per_rank;
     for (const auto& [name, value] : variables) program.request.environment[name] = value;
     choose_devices(program);
+    if (program.request.tiles) split_into_tiles(program);
     if (program.devices.empty()) continue;
     program.gpu_groups = group_least_used(topology_, program.devices, program.request, here, used);
     for (int rank = 0; rank < here; ++rank) {
@@ -151,7 +174,8 @@ MaskSetting Planner::mask_of(const Program& program, std::vector<Device> shown) 
 
 MaskSetting Planner::mask_for(const Program& program, const RankGpus& gpus) const {
   if (gpus.empty()) {
-    const bool must_hide = program.request.gpus_per_rank == 0 || topology_.allocated_gpus;
+    const bool must_hide = program.request.gpus_per_rank == 0 || topology_.allocated_gpus ||
+                           (!request_.fixed_ranks.empty() && !topology_.gpus.empty());
     return must_hide ? mask_hiding_all(topology_) : MaskSetting();
   }
   if (request_.visible == Visibility::all) return mask_of(program, program.devices);

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "plan/cray_nics.hpp"
 #include "plan/openmp.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
 
 namespace rankbind {
 
-RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSetting& mask) const {
+RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSetting& mask,
+                                const std::string& nic_map) const {
   RankPlan rank;
   rank.local_rank = local_rank;
   rank.rank = request_.first_rank + local_rank;
@@ -17,11 +19,15 @@ RankPlan Planner::describe_rank(int local_rank, const Share& share, const MaskSe
   rank.env = mask.set;
   rank.unset = mask.unset;
   if (!share.gpus.empty()) add_gpus(rank, share, mask);
-  if (rank.bind_to.cpu) add_cpus(rank, share);
-  add_threads(rank);
-  if (rank.bind_to.memory) add_memory(rank, share);
+  const bool is_fixed = !request_.fixed_ranks.empty();
+  if (is_fixed) describe_fixed(rank, share);
+  if (!is_fixed && rank.bind_to.cpu) add_cpus(rank, share);
+  add_threads(rank, share);
+  if (!is_fixed && rank.bind_to.memory) add_memory(rank, share);
   if (!share.nics.nics.empty()) add_nics(rank, share);
-  set_rank_variables(rank, ranks_, program_of(local_rank).request);
+  const Request& request = program_of(local_rank).request;
+  set_cray_nic_variables(rank, topology_, nic_map, request.environment);
+  set_rank_variables(rank, ranks_, request);
   return rank;
 }
 
@@ -74,15 +80,21 @@ void Planner::add_cpus(RankPlan& rank, const Share& share) const {
   }
 }
 
-void Planner::add_threads(RankPlan& rank) const {
+void Planner::add_threads(RankPlan& rank, const Share& share) const {
   const Environment& inherited = program_of(rank.local_rank).request.environment;
-  if (request_.threads) rank.env[threads_variable] = std::to_string(*request_.threads);
+  const OpenMpPlaces places = request_.omp_places;
+  if (request_.threads) {
+    rank.env[threads_variable] = std::to_string(*request_.threads);
+  } else if (!request_.keep_threads && !share.cpus.empty() &&
+             (rank.bind_to.cpu || request_.threads_as_if_bound)) {
+    const int count =
+        places == OpenMpPlaces::threads ? share.cpus.size() : layout_.cores_of(share.cpus).size();
+    set_default_threads(rank, std::min(count, most_threads_.value_or(count)), inherited);
+  }
   if (!rank.bind_to.cpu) return;
 
   keep_frameworks_from_unbinding(rank, inherited);
-  if (!request_.threads && !request_.keep_threads) {
-    set_default_threads(rank, std::min(rank.cores, most_threads_.value_or(rank.cores)), inherited);
-  }
+  if (places != OpenMpPlaces::none) return set_openmp_places(rank, places, inherited);
   if (!mentions_openmp_pinning(inherited)) return;
   if (const auto fault = openmp_fault(topology_, environment_of(rank, inherited), rank.cpus)) {
     rank.warnings.push_back(fault->cause + "; " + fault->fix);
@@ -105,7 +117,9 @@ void Planner::add_memory(RankPlan& rank, const Share& share) const {
 
 void Planner::add_nics(RankPlan& rank, const Share& share) const {
   rank.nics = names_of(share.nics.nics);
-  rank.reasons.push_back(fmt::format("{} {}", join(rank.nics), describe(share.nics.closeness)));
+  if (request_.fixed_ranks.empty()) {
+    rank.reasons.push_back(fmt::format("{} {}", join(rank.nics), describe(share.nics.closeness)));
+  }
   set_network_variables(rank, topology_, share.nics.nics, program_of(rank.local_rank).request);
 }
 

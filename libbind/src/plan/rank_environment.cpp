@@ -6,6 +6,7 @@
 #include "base/environment.hpp"
 #include "base/lists.hpp"
 #include "base/text.hpp"
+#include "model/option_names.hpp"
 #include "plan/plan_json.hpp"
 #include "rankbind/error.hpp"
 
@@ -43,12 +44,21 @@ void set_libfabric_variables(RankPlan& rank, const Nics& nics, const Request& re
 
 bool is_default_variable(std::string_view name) {
   return name == ucx_variable || name == threads_variable || name.starts_with("FI_") ||
+         name.starts_with("MPICH_OFI_NIC_") ||
          std::ranges::any_of(framework_settings, [&](auto& one) { return one.first == name; });
 }
 
 void keep_frameworks_from_unbinding(RankPlan& rank, const Environment& inherited) {
   for (const auto& [name, value] : framework_settings) {
     if (value_of(inherited, name).empty()) rank.env.emplace(name, value);
+  }
+}
+
+void set_openmp_places(RankPlan& rank, OpenMpPlaces places, const Environment& inherited) {
+  rank.env["OMP_PLACES"] = name_of(places);
+  rank.env["OMP_PROC_BIND"] = "spread";  // Fewer threads than places then get a core each.
+  for (const char* name : {"GOMP_CPU_AFFINITY", "KMP_AFFINITY"}) {
+    if (inherited.contains(name)) rank.unset.emplace_back(name);
   }
 }
 

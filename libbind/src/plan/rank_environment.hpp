@@ -29,6 +29,9 @@ void keep_frameworks_from_unbinding(RankPlan& rank, const Environment& inherited
 /// Sets OMP_NUM_THREADS, unless the user has.
 void set_default_threads(RankPlan& rank, int threads, const Environment& inherited);
 
+/// Has OpenMP pin its threads, and removes the variables that would overrule that.
+void set_openmp_places(RankPlan& rank, OpenMpPlaces places, const Environment& inherited);
+
 /// Adds the rank's numbers, and its plan for `check`. This comes last.
 void set_rank_variables(RankPlan& rank, int local_size, const Request& request);
 

@@ -48,6 +48,7 @@ void read_descriptors(Observation& process) {
     const std::string path = link_target(link);
     if (auto record = read_own_record(link, path)) {
       process.environment = std::move(record->environment);
+      inspected.bound_itself = true;
       inspected.bytes_before_binding = record->bytes_before;
     }
     const auto file = gpu_file(path);

@@ -125,8 +125,8 @@ OwnShare plan_own_share(const Topology& topology, Request request, const Members
 
   const auto visible = job_gpus(topology, request.environment).devices;
   const int rank = member.local_rank;
-  const bool chooses_gpus =
-      !request.gpus.empty() || request.gpus_per_rank == 0 || !request.programs.empty();
+  const bool chooses_gpus = !request.gpus.empty() || request.gpus_per_rank == 0 ||
+                            !request.programs.empty() || !request.fixed_ranks.empty();
   if (planner.ranks() == 1 || visible.empty() || chooses_gpus || topology.gpus.size() == 1) {
     return {planner.one_rank(rank), warnings};
   }

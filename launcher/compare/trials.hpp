@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compare/comparison.hpp"
+
+namespace rankbind {
+
+/// Runs the program once to warm up, and then `rounds` times in each variant, in a changing order.
+/// It reports each run on stderr. Throws if the first run shows that there is nothing to measure.
+void run_trials(Comparison& comparison, const Words& program, int rounds);
+
+}  // namespace rankbind
