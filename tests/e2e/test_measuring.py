@@ -1,8 +1,7 @@
 """`rankbind bench`, and `rankbind --compare`."""
 
-import tomllib
-
 import pytest
+import tomllib
 from harness import BUILD, CPUS, rankbind, run
 from topologies import gpu, machine
 

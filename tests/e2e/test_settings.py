@@ -119,7 +119,8 @@ def test_settings_choose_no_mode(config, two_gpus):
 
 def test_the_library_follows_them(config, two_gpus):
     env = config(f'spare-cores = "1/node"\ntopology = "{two_gpus}"')
-    script = "print(list(map(int, [rankbind.plan({0}).ranks[-1].cpu_affinity, rankbind.bind_rank({0}).cpu_affinity])))"
+    shares = "rankbind.plan({0}).ranks[0], rankbind.bind_rank({0})"
+    script = f"print([int(one.cpu_affinity) for one in ({shares})])"
     assert python(script.format("cores_per_rank=1, gpus=0"), env=env).json() == [CPUS[1]] * 2
     assert (
         python(script.format("cores_per_rank=1, gpus=0, spare_cores='none'"), env=env).json()

@@ -88,8 +88,8 @@ def test_perlmutter(planned):
     assert column(plan, "MPICH_OFI_NIC_MAPPING")[0] == "0:0;1:1;2:2;3:3"
 
 
-TWELVE = "1-8:9-16:17-24:25-32:33-40:41-48:53-60:61-68:69-76:77-84:85-92:93-100".split(":")
-SIX = "1-16:17-32:33-48:53-68:69-84:85-100".split(":")
+TWELVE = "1-8:9-16:17-24:25-32:33-40:41-48:53-60:61-68:69-76:77-84:85-92:93-100"
+SIX = "1-16:17-32:33-48:53-68:69-84:85-100"
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_aurora(planned, tmp_path, hierarchy, options, cpus, masks):
         "", aurora(), "--plan", tmp_path / "plan.json", ZE_FLAT_DEVICE_HIERARCHY=hierarchy
     )
     for one in (plan, again):
-        assert column(one, "cpus") == cpus and column(one, "ZE_AFFINITY_MASK") == masks
+        assert ":".join(column(one, "cpus")) == cpus and column(one, "ZE_AFFINITY_MASK") == masks
         assert set(column(one, "ZE_FLAT_DEVICE_HIERARCHY")) == {hierarchy}
         assert set(column(one, "ZE_ENABLE_PCI_ID_DEVICE_ORDER")) == {"1"}
 

@@ -28,7 +28,7 @@ def test_spare_cores_on_the_kernel(vm):
 
 
 @pytest.mark.parametrize(
-    "runtime", ["", f"LD_PRELOAD={ROOT}/build/torch/lib/libomp.so"], ids=["gcc", "llvm"]
+    "runtime", ["", f"LD_LIBRARY_PATH={ROOT}/build/torch/lib"], ids=["gcc", "llvm"]
 )
 @pytest.mark.parametrize(
     ("places", "expected"), [("cores", ["12-13", "14-15"]), ("threads", ["12", "13", "14", "15"])]
@@ -42,7 +42,8 @@ def test_real_openmp_threads_are_pinned(vm, runtime, places, expected):
 
 
 def test_a_prefix_gets_the_ranks_numbers_after_binding(two_gpus):
-    prefix = "sh -c 'echo \"$0\" $(taskset -cp $$ | sed s/.*://) >&2; exec \"$@\"' '{host} {rank}/{local_rank} %q{A}'"
+    tool = """sh -c 'echo "$0" $(taskset -cp $$ | sed s/.*://) >&2; exec "$@"'"""
+    prefix = tool + " '{host} {rank}/{local_rank} %q{A}'"
     for launcher in ([], ["mpiexec.hydra", "-n", 2]):
         options = ["--topology", two_gpus, "--prefix", prefix, "--prefix-ranks", "1"]
         result = run(*launcher, "rankbind", *options, "probe", "{rank}", "a b")
@@ -88,7 +89,7 @@ def assert_stopped(log):
 
 
 def test_mps_serves_the_ranks_gpus_from_a_private_directory(mps):
-    script = "echo $CUDA_VISIBLE_DEVICES $CUDA_MPS_PIPE_DIRECTORY $(stat -c %a $CUDA_MPS_PIPE_DIRECTORY/..)"
+    script = "p=$CUDA_MPS_PIPE_DIRECTORY; echo $CUDA_VISIBLE_DEVICES $p $(stat -c %a $p/..)"
     result = rankbind("--mps", "-g", 1, "-n", 2, "sh", "-c", script, env=mps).ok()
     start, stop = Path(mps["MPS_STAND_IN_LOG"]).read_text().splitlines()
     assert result.out.splitlines() == [f"GPU-1a {start.split()[3]} 700"] * 2 and result.err == ""

@@ -184,7 +184,7 @@ def test_a_worker_that_a_bound_worker_started_takes_its_own_share(two_gpus, opti
 STRAY_FIRST = """
 import subprocess, sys
 rankbind.bind_rank(local_rank=0, local_size=2)
-second = "import rankbind; rankbind.bind_rank(local_rank=1, local_size=2); print(flush=True); input()"
+second = "import rankbind as r; r.bind_rank(local_rank=1, local_size=2); print(flush=True); input()"
 with subprocess.Popen([sys.executable, "-c", second], stdin=-1, stdout=-1) as child:
     child.stdout.readline()
     os.sched_setaffinity(0, os.sched_getaffinity(child.pid))

@@ -63,7 +63,13 @@ void Planner::split_into_tiles(Program& program) const {
   }
   const bool has_rank_for_each = request.ranks && *request.ranks % length(tiles) == 0 &&
                                  request.gpus_per_rank == 1 && request.fixed_ranks.empty();
-  if (request.tiles || (shows_own && has_rank_for_each)) program.devices = std::move(tiles);
+  if (!request.tiles && !(shows_own && has_rank_for_each)) return;
+  // Ranks then keep the cards that the mapping gives them, and each has a tile of its own.
+  if (!request.tiles && request.mapping == Mapping::cyclic) {
+    std::ranges::stable_sort(
+        tiles, {}, [](const Device& one) { return one.part.substr(one.part.find('.') + 1); });
+  }
+  program.devices = std::move(tiles);
 }
 
 void Planner::add_each_program() {
