@@ -25,9 +25,9 @@ add_layer(libbind_discover src/discover USES libbind_os
     network_rdma.cpp node_settings.cpp nvml.cpp recording.cpp saved_hardware.cpp xml_text.cpp)
 add_layer(libbind_process src/process USES libbind_os libbind_check
   SOURCES apply.cpp bind_history.cpp inspect.cpp membership.cpp numa_maps.cpp openmp_runtime.cpp
-    own_record.cpp own_share.cpp peers.cpp rank_activity.cpp)
+    own_record.cpp own_share.cpp peers.cpp rank_activity.cpp running_jobs.cpp)
 add_layer(libbind_lease src/lease USES libbind_discover libbind_plan
-  SOURCES gpu_lock.cpp gpu_pool.cpp slots.cpp)
+  SOURCES gpu_lock.cpp gpu_pool.cpp leases.cpp lock_file.cpp slots.cpp)
 add_layer(libbind_measure src/measure USES libbind_discover libbind_process
   SOURCES bench.cpp gpu_copies.cpp host_memory.cpp verdict.cpp)
 add_layer(libbind_api src/api USES libbind_lease libbind_process libbind_settings

@@ -73,8 +73,9 @@ Request Placement::request_on(const Topology& topology) const {
 }
 
 int Placement::gpus_per_task_in(const slurm::Job& job) const {
-  const bool users_choice =
-      states_gpus_per_rank || !request.gpus.empty() || !request.programs.empty();
+  const bool users_choice = states_gpus_per_rank ||
+                            (!request.gpus.empty() && !request.gpus_are_default) ||
+                            !request.programs.empty();
   const bool ranks_are_tasks = job.tasks_are_ranks() && request.ranks.value_or(0) <= job.tasks;
   return ranks_are_tasks && !users_choice ? job.gpus_per_task : 0;
 }

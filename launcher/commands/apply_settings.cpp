@@ -9,15 +9,6 @@ namespace {
 
 std::string before_equals(const std::string& text) { return text.substr(0, text.find('=')); }
 
-/// Each variable is a setting of its own, as far as the command line goes.
-void overrule_variable(Settings& settings, const std::string& given) {
-  if (!settings.all().contains("genv")) return;
-  Setting rest = settings.all().at("genv");
-  std::erase_if(rest.values, [&](auto& one) { return before_equals(one) == before_equals(given); });
-  settings.overrule("genv");
-  settings.add("genv", std::move(rest));
-}
-
 void add_passed_on(Settings& settings, const std::string& entry) {
   const std::string key = before_equals(entry);
   Setting setting{{}, "the launching host"};
@@ -51,7 +42,7 @@ Settings settings_for(const CommandLine& line, const Environment& environment) {
     if (name == undo_option) {
       for (const auto& key : parse_list(*value)) settings.overrule(key, "default");
     } else if (name == "--genv" || name == "--set-env") {
-      overrule_variable(settings, *value);
+      settings.overrule_variable(before_equals(*value));
     } else if (name.starts_with("--")) {
       settings.overrule(name.substr(2), value.value_or("true"));
     }
@@ -71,6 +62,13 @@ void apply_settings(const Settings& settings, const CommandLine& line, Placement
     settings.apply(key, option->value.empty(), option->read);
     placement.settings_in_force.push_back(settings.describe(key));
   }
+  // They bear on a plan, and a queue's jobs get them too.
+  if (line.find("--genv") == nullptr && settings.all().contains("genv")) {
+    placement.request.environment.merge(settings.variables());
+    placement.settings_in_force.push_back(settings.describe("genv"));
+  }
+  placement.request.gpus_are_default = settings.all().contains("gpus");
+  placement.request.cpus_are_default = settings.all().contains("cpus");
   placement.states_gpus_per_rank = line.has("--gpus-per-rank");
   placement.states_mapping = line.has("--map");
   if (!line.has("--plan")) return;

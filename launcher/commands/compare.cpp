@@ -101,6 +101,9 @@ bool wants_comparison(const CommandLine& line) {
 int compare_command(const CommandLine& line, const CompareOptions& options, Words program) {
   if (program.empty()) reject("no program to run; see 'rankbind --help'");
   if (line.has("--dry-run")) reject("--compare runs the program, and so contradicts --dry-run");
+  if (line.has("--tag-output")) reject("--compare shows no output for --tag-output to tag");
+  if (options.binds_nothing)
+    reject("with bind-to none, the bound runs would be unbound too; add '--bind-to all'");
   if (options.higher_is_better && options.metric.empty())
     reject("--higher-is-better needs --metric");
   if (const auto member = own_membership(current_environment());

@@ -14,6 +14,7 @@ struct CompareOptions {
   bool json = false;
   /// An option or a setting says how many threads a rank has.
   bool sets_threads = false;
+  bool binds_nothing = false;
 };
 
 Options compare_options(CompareOptions& options);

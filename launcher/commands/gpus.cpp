@@ -28,14 +28,22 @@ Json or_null(const std::optional<Value>& value) {
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json party_json(const LeaseHolder& party) {
+  return {{"pid", party.pid}, {"uid", party.uid}, {"user", user_name(party.uid)}};
+}
+
+std::string parties_text(const std::vector<LeaseHolder>& parties) {
+  Words names;
+  for (const auto& [pid, uid] : parties)
+    names.push_back(fmt::format("{} (pid {})", user_name(uid), pid));
+  return join(names, ", ");
+}
+
 std::string inventory_json(const std::vector<GpuStatus>& gpus) {
   Json document{{"schema", json_schema}, {"gpus", Json::array()}};
   for (const GpuStatus& gpu : gpus) {
-    Json holder;
-    if (gpu.holder) {
-      holder = {
-          {"pid", gpu.holder->pid}, {"uid", gpu.holder->uid}, {"user", user_name(gpu.holder->uid)}};
-    }
+    Json waiters = Json::array();
+    for (const LeaseHolder& waiter : gpu.waiters) waiters.push_back(party_json(waiter));
     document["gpus"].push_back({{"id", gpu.id},
                                 {"uuid", or_null(gpu.uuid)},
                                 {"model", or_null(gpu.model)},
@@ -46,30 +54,37 @@ std::string inventory_json(const std::vector<GpuStatus>& gpus) {
                                 {"ecc_errors", or_null(gpu.ecc_errors)},
                                 {"faults", gpu.faults},
                                 {"slots", gpu.slots},
-                                {"holder", holder},
+                                {"holder", gpu.holder ? party_json(*gpu.holder) : Json()},
+                                {"waiters", waiters},
                                 {"free", gpu.free()}});
   }
   return to_text(document) + '\n';
 }
 
-std::string inventory_text(const std::vector<GpuStatus>& gpus) {
-  if (gpus.empty()) return "No GPU is visible.\n";
+std::string inventory_text(const std::vector<GpuStatus>& gpus, const Inventory& inventory) {
+  if (gpus.empty()) {
+    std::string text = "No GPU is visible.\n";
+    for (const auto& warning : inventory.warnings())
+      text += fmt::format("note: {}\n", printable(warning));
+    return inventory.nvml_error().empty()
+               ? text
+               : fmt::format("{}note: NVML: {}\n", text, printable(inventory.nvml_error()));
+  }
   std::vector<Words> rows{
-      {"GPU", "MODEL", "PCI", "FREE/GiB", "BUSY", "SLOTS", "HEALTH", "HELD BY", "UUID"}};
+      {"GPU", "MODEL", "PCI", "FREE/GiB", "BUSY", "SLOTS", "HEALTH", "HELD BY", "WAITING", "UUID"}};
   for (const GpuStatus& gpu : gpus) {
-    rows.push_back(
-        {std::to_string(gpu.id), gpu.model.empty() ? unknown : gpu.model, gpu.pci.str(),
-         gpu.free_memory && gpu.total_memory
-             ? fmt::format("{:.1f}/{:.1f}", gibibytes(*gpu.free_memory),
-                           gibibytes(*gpu.total_memory))
-             : unknown,
-         gpu.utilization ? fmt::format("{}%", *gpu.utilization) : unknown,
-         std::to_string(gpu.slots),
-         gpu.failed()       ? "FAILED: " + join(gpu.faults, ", ")
-         : gpu.total_memory ? "ok"
-                            : unknown,
-         gpu.holder ? fmt::format("{} (pid {})", user_name(gpu.holder->uid), gpu.holder->pid) : "",
-         gpu.uuid.empty() ? unknown : gpu.uuid});
+    rows.push_back({std::to_string(gpu.id), gpu.model.empty() ? unknown : gpu.model, gpu.pci.str(),
+                    gpu.free_memory && gpu.total_memory
+                        ? fmt::format("{:.1f}/{:.1f}", gibibytes(*gpu.free_memory),
+                                      gibibytes(*gpu.total_memory))
+                        : unknown,
+                    gpu.utilization ? fmt::format("{}%", *gpu.utilization) : unknown,
+                    std::to_string(gpu.slots),
+                    gpu.failed()       ? "FAILED: " + join(gpu.faults, ", ")
+                    : gpu.total_memory ? "ok"
+                                       : unknown,
+                    gpu.holder ? parties_text({*gpu.holder}) : "", parties_text(gpu.waiters),
+                    gpu.uuid.empty() ? unknown : gpu.uuid});
   }
   return format_table(std::move(rows));
 }
@@ -94,7 +109,8 @@ int gpus_command(std::span<const std::string> words) {
   const bool redraw = watch && !json && isatty(STDOUT_FILENO) != 0;
   for (;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
     const auto gpus = inventory.gpus();
-    print((redraw ? "\x1b[H\x1b[J" : "") + (json ? inventory_json(gpus) : inventory_text(gpus)));
+    print((redraw ? "\x1b[H\x1b[J" : "") +
+          (json ? inventory_json(gpus) : inventory_text(gpus, inventory)));
     if (!watch) return 0;
   }
 }

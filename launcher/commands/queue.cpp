@@ -1,11 +1,18 @@
 #include "queue/queue.hpp"
 
 #include "base/choices.hpp"
+#include "base/messages.hpp"
 #include "base/values.hpp"
 #include "commands/apply_settings.hpp"
 #include "commands/commands.hpp"
 #include "commands/shared_options.hpp"
+#include "handover/batch_hosts.hpp"
+#include "model/slurm.hpp"
+#include "os/kernel.hpp"
+#include "process/membership.hpp"
+#include "process/own_share.hpp"
 #include "queue/job_command.hpp"
+#include "queue/queue_status.hpp"
 #include "scheduler/device_chooser.hpp"
 
 namespace rankbind {
@@ -15,11 +22,24 @@ constexpr const char* queue_summary =
     "Run independent jobs, each bound like a rank, and keep every GPU busy until they are done.\n"
     "FILE has a shell command on each line; '-' reads them from stdin as they come.";
 
+Options source_options(QueueOptions& options) {
+  return {
+      {"--template", "COMMAND", "lines are values for its {}; it also takes {gpu} and {#}",
+       store(options.command_template)},
+      {"--verbatim", "", "every line is a value, just as it is", set_to(options.verbatim, true)},
+      {"--grid", "NAME=A,B", "in place of FILE: every combination, for the template's {NAME}",
+       [&](const std::string& axis) { options.grid.push_back(GridAxis::parse(axis)); },
+       Option::repeatable},
+      {"--csv", "FILE", "in place of FILE: a job for each row, and a {NAME} for each column",
+       store(options.csv_file)},
+      {"--dry-run", "", "print the commands, and run none", set_to(options.dry_run, true)},
+      {"--all-nodes", "", "one queue on each node of the allocation takes its part",
+       set_to(options.part.is_shared, true)}};
+}
+
 Options job_options(QueueOptions& options) {
   JobPlacerOptions& placer = options.placer;
-  return {{"--template", "COMMAND", "lines are values for its {}; it also takes {gpu} and {#}",
-           store(options.command_template, complete_template)},
-          {"--gpus-per-job", "K", "default: 1, or 0 if there is no GPU",
+  return {{"--gpus-per-job", "K", "default: 1, or 0 if there is no GPU",
            store(placer.gpus_per_job, parse_count_or_zero)},
           {"--jobs-per-gpu", "K", "jobs that share one GPU, or without GPUs one core",
            store(placer.jobs_per_gpu, parse_count)},
@@ -44,33 +64,122 @@ Options record_options(QueueOptions& options) {
            store(options.log_directory)}};
 }
 
+Options status_options(std::optional<StatusFormat>& format) {
+  return {
+      {"--status", "", "report on the queue from its journal, and run nothing", [](const auto&) {}},
+      {"--format", "FORM", "table|json|csv: of that report",
+       store(format, parse_choice<StatusFormat>)},
+      {"--json", "", "the same as --format json",
+       [&](const auto&) { format = format.value_or(StatusFormat::json); }}};
+}
+
+void refuse_queue_conflicts(const CommandLine& line, const QueueOptions& options) {
+  const bool is_sweep = !options.grid.empty() || !options.csv_file.empty();
+  if (!is_sweep && options.file.empty()) reject("no job file; see 'rankbind queue --help'");
+  if (is_sweep && !options.file.empty()) {
+    reject("--grid and --csv take the place of a job file, such as {}", quote(options.file));
+  }
+  if ((is_sweep || options.verbatim) && !options.command_template) {
+    reject("{} needs --template", is_sweep ? "a sweep" : "--verbatim");
+  }
+  if (is_sweep && options.verbatim) reject("--verbatim is for the lines of a job file");
+  for (const char* name : {"--format", "--json"}) {
+    if (line.has(name)) reject("{} needs --status", name);
+  }
+  for (const char* name : {"--resume", "--journal", "--all-nodes"}) {
+    if (!options.use_journal && line.has(name)) reject("--no-journal contradicts {}", name);
+  }
+  const bool has_stream = !(options.file + options.csv_file).empty() &&
+                          name_for_records(options) != options.file + options.csv_file;
+  if (options.part.is_shared && has_stream) {
+    reject("--all-nodes: each node reads the list itself, so it must be a file and no pipe");
+  }
+}
+
+int nodes_of_allocation(const Environment& environment) {
+  const int nodes = slurm::allocated_nodes(environment);
+  return nodes > 0 ? nodes : length(batch_hosts(environment));
+}
+
+/// Has srun or mpirun start this same command once on each node, bound to nothing.
+int start_on_each_node(std::span<const std::string> words, const Environment& environment) {
+  Words line{"--no-config", "--ppn", "1", "--bind-to", "none", "--visible", "keep"};
+  if (slurm::allocated_nodes(environment) > 0)
+    line.insert(line.end(), {"--keep-going", "--mpi", "none"});
+  line.insert(line.end(), {"--", own_executable(), "queue"});
+  line.insert(line.end(), words.begin(), words.end());
+  return run_command(line);
+}
+
+void take_part_as(const Membership& member, QueueOptions& options) {
+  if (member.tasks_here() > 1 || !member.size) {
+    reject(
+        "--all-nodes needs one queue on each node, and their number; use 'srun "
+        "--ntasks-per-node=1' or "
+        "'mpirun --map-by ppr:1:node', or leave it to 'rankbind queue --all-nodes'");
+  }
+  options.part = {member.rank, *member.size, true};
+  if (member.started_by(LauncherKind::rankbind)) return;
+  Request& request = options.placement.request;
+  const Topology topology = options.placement.discover().topology;
+  request.pool =
+      launcher_pool(topology, member, request.environment, *request.pool).value_or(*request.pool);
+}
+
+void warn_of_unused_nodes(const Placement& placement) {
+  const Environment& environment = placement.request.environment;
+  if (environment.contains("SLURM_JOB_NUM_NODES") && !environment.contains("SLURMD_NODENAME")) {
+    placement.enforce(
+        {"this shell is outside its Slurm allocation, so the jobs will use this host's "
+         "GPUs; add --all-nodes, or use 'srun -n 1 rankbind queue ...'"},
+        {}, false);
+  } else if (const int nodes = nodes_of_allocation(environment);
+             nodes > 1 && !environment.contains(job_variable)) {
+    warn(
+        {fmt::format("the allocation has {} nodes, and this queue runs its whole list on this one; "
+                     "--all-nodes uses them all",
+                     nodes)});
+  }
+}
+
 }  // namespace
 
 int queue_command(std::span<const std::string> words) {
   QueueOptions options{Placement::from_environment()};
-  CommandLine line("rankbind queue", "[options] FILE", queue_summary);
+  std::optional<StatusFormat> format;
+  CommandLine line("rankbind queue", "[options] [FILE]", queue_summary);
+  line.add("The list of jobs", source_options(options));
   line.add("Jobs", job_options(options));
   line.add("Records", record_options(options));
+  line.add("Records", status_options(format));
   line.add("Placement", placement_options(options.placement, Placed::jobs));
   add_settings_options(line);
-  int files = 0;
-  line.parse(words, [&](const std::string& path) {
-    options.file = path;
-    return ++files == 1;
-  });
+  line.parse(words,
+             [&](const std::string& path) { return std::exchange(options.file, path).empty(); });
   apply_settings(line, options.placement);
-  if (files == 0) reject("no job file; see 'rankbind queue --help'");
-  if (!options.use_journal && (options.resume || !options.journal.empty())) {
-    reject("--no-journal contradicts {}", options.resume ? "--resume" : "--journal");
+
+  const std::string stem = name_for_records(options);
+  if (options.journal.empty()) {
+    options.journal = line.has("--status") && stem.ends_with(".journal") ? stem : stem + ".journal";
   }
+  if (options.log_directory.empty()) options.log_directory = stem + ".logs";
+  if (line.has("--status")) {
+    print(queue_status(options.journal, format.value_or(StatusFormat::table)));
+    return 0;
+  }
+  refuse_queue_conflicts(line, options);
+
   const Environment& environment = options.placement.request.environment;
-  if (environment.contains("SLURM_JOB_NUM_NODES") && !environment.contains("SLURMD_NODENAME")) {
-    options.placement.enforce(
-        {"this shell is outside its Slurm allocation, so the jobs will use this host's "
-         "GPUs; use 'srun -n 1 rankbind queue ...'"},
-        {}, false);
-  }
+  options.placement.request.pool = kernel::affinity();
   options.placer.cores_given = line.has("--cores");
+  if (options.dry_run) return run_queue(std::move(options));
+  if (!options.part.is_shared) {
+    warn_of_unused_nodes(options.placement);
+  } else if (const auto member = own_membership(environment)) {
+    take_part_as(*member, options);
+  } else if (nodes_of_allocation(environment) > 0) {
+    return start_on_each_node(words, environment);
+  }
   return run_queue(std::move(options));
 }
 

@@ -185,6 +185,7 @@ int run_command(std::span<const std::string> words) {
   if (!has_options && !settings.all().empty()) declare();
   apply_run_settings(settings, line, options);
   comparison.sets_threads = line.has("--threads") || settings.all().contains("threads");
+  comparison.binds_nothing = options.placement.request.bind_to == Resources{false, false, false};
   if (wants_comparison(line)) return compare_command(line, comparison, rest);
 
   options.places = line.has(places);

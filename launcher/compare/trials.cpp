@@ -44,7 +44,8 @@ class OutputScanner {
   static constexpr std::size_t longest_line = 2000;
 
   void end_line() {
-    if (std::smatch match; pattern_ && std::regex_search(line_, match, *pattern_)) {
+    if (std::smatch match; pattern_ && !line_.starts_with("rankbind: ") &&
+                           std::regex_search(line_, match, *pattern_)) {
       picked = match.str(match.size() > 1 ? 1 : 0);
     }
     if (!trim(line_).empty()) last_line = line_;
@@ -77,7 +78,7 @@ Trial run_trial(const Variant& variant, const Words& program,
   const int end = output.write_end.get();
   Child child{
       .path = own_executable(),
-      .arguments = {"rankbind", "run"},
+      .arguments = {"rankbind", "run", "--no-tag-output"},
       .environment = current_environment(),
       .descriptors = {{nothing.get(), STDIN_FILENO}, {end, STDOUT_FILENO}, {end, STDERR_FILENO}},
       .group = getpgrp(),

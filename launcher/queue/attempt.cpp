@@ -1,6 +1,8 @@
 #include "queue/attempt.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/errors.hpp"
@@ -12,11 +14,25 @@
 
 namespace rankbind {
 
-Attempt::Attempt(EventLoop& loop, Supervisor& supervisor, const QueueOptions& options,
-                 QueuedJob what, JobPlacement where)
+std::string why_full(const std::string& path) {
+  struct stat file {};
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+      stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) &&
+      std::cmp_greater_equal(file.st_size, limit.rlim_cur)) {
+    return "it has reached the limit on a file's size";
+  }
+  struct statfs disk {};
+  const bool is_full = statfs(path.c_str(), &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0;
+  return is_full ? "the disk is full" : "";
+}
+
+Attempt::Attempt(EventLoop& loop, Supervisor& supervisor, Orphans& orphans,
+                 const QueueOptions& options, QueuedJob what, JobPlacement where)
     : job(std::move(what)),
       place(std::move(where)),
       supervisor_(supervisor),
+      orphans_(orphans),
       options_(options),
       timer_(loop),
       leftovers_(loop) {
@@ -36,7 +52,8 @@ void Attempt::start(const Environment& inherited, const EndHandler& on_end) {
   Child child{.environment = environment_of(plan, inherited),
               .descriptors = {{supervisor_.no_input(), STDIN_FILENO},
                               {log.get(), STDOUT_FILENO},
-                              {log.get(), STDERR_FILENO}}};
+                              {log.get(), STDERR_FILENO}},
+              .is_subreaper = true};
   // A job may start any number of ranks, and Cray MPICH aborts one that its map lacks.
   for (const char* name : {cray_policy_variable, cray_map_variable}) {
     if (plan.env.contains(name)) child.environment.erase(name);
@@ -47,42 +64,58 @@ void Attempt::start(const Environment& inherited, const EndHandler& on_end) {
   bind_thread(plan);
   pid_ = supervisor_.start(std::move(child), false,
                            [this, on_end](WaitResult ended) { on_exit(ended, on_end); });
+  processes_.emplace(orphans_, pid_, job.record.number);
   if (options_.timeout) timer_.start(*options_.timeout, [this] { time_out(); });
 }
 
-std::vector<Descendant> Attempt::processes() const {
-  return find_marked_descendants(pid_, fmt::format("{}={}", job_variable, job.record.number));
-}
-
-void Attempt::signal(int number) const {
-  killpg(pid_, number);
-  for (const Descendant& process : processes()) {
-    if (process.group != pid_) kill(process.pid, number);
+void Attempt::signal(int number) {
+  const auto processes = processes_->find();
+  if (supervisor_.has_child(pid_)) killpg(pid_, number);
+  for (const Descendant& process : processes) {
+    if (process.group != pid_ || !supervisor_.has_child(pid_)) kill(process.pid, number);
   }
 }
 
 void Attempt::time_out() {
-  timed_out_ = true;
+  timed_out_ = Clock::now();
   signal(SIGTERM);
   timer_.start(options_.grace, [this] { signal(SIGKILL); });
 }
 
 void Attempt::on_exit(WaitResult ended, const EndHandler& on_end) {
   timer_.stop();
-  const int status = timed_out_ ? exit_status::timed_out : ended.status();
-  const std::string failure = timed_out_    ? "timed out"
-                              : stopped_    ? "was stopped"
-                              : status != 0 ? ended.describe()
-                                            : "";
-  // We are a subreaper, so any process that the job left running is now a child of ours.
-  if (count_children() == supervisor_.children()) return on_end({status, failure});
-  const auto finish = [this, on_end, status, failure](bool any_left) {
-    // What it left behind must not keep the GPU from the next job.
-    if (any_left) signal(SIGKILL);
-    on_end({status, failure, any_left});
+  Outcome outcome{timed_out_ ? exit_status::timed_out : ended.status()};
+  outcome.failure = timed_out_            ? "timed out"
+                    : stopped_            ? "was stopped"
+                    : outcome.status != 0 ? ended.describe()
+                                          : "";
+  if (!processes_->adopt_orphans()) return finish(std::move(outcome), on_end);
+
+  const auto grace = timed_out_ ? *timed_out_ + options_.grace - Clock::now() : options_.grace;
+  const auto kill_the_rest = [this, on_end, outcome](bool any_left) mutable {
+    outcome.left_processes = any_left;
+    kill_leftovers(std::move(outcome), on_end, 0);
   };
-  const auto grace = timed_out_ ? std::chrono::milliseconds(0) : options_.grace;
-  leftovers_.start([this] { return processes(); }, grace, finish);
+  leftovers_.start([this] { return processes_->find(); }, grace, kill_the_rest,
+                   timed_out_ || stopped_);
+}
+
+// The GPU is not the next job's until they are gone. Freeing its memory can take them seconds, and
+// one that we may not kill must not hold the queue up for ever.
+void Attempt::kill_leftovers(Outcome outcome, const EndHandler& on_end, int tries) {
+  using namespace std::chrono_literals;
+  constexpr int most_tries = 1000;
+  bool any = false;
+  for (const Descendant& process : processes_->find()) any |= kill(process.pid, SIGKILL) == 0;
+  if (!any || tries == most_tries) return finish(std::move(outcome), on_end);
+  timer_.start(10ms, [=, this] { kill_leftovers(outcome, on_end, tries + 1); });
+}
+
+void Attempt::finish(Outcome outcome, const EndHandler& on_end) const {
+  outcome.log_fault = why_full(job.record.log);
+  if (!outcome.log_fault.empty() && outcome.failure.empty())
+    outcome.failure = "could not write all of its log";
+  on_end(outcome);
 }
 
 }  // namespace rankbind

@@ -1,11 +1,15 @@
 #pragma once
 
 #include "queue/backlog.hpp"
+#include "queue/job_processes.hpp"
 #include "queue/queue.hpp"
 #include "supervise/leftovers.hpp"
 #include "supervise/supervisor.hpp"
 
 namespace rankbind {
+
+/// Why no more can be written to this file, or in this directory. Empty if more can.
+std::string why_full(const std::string& path);
 
 /// One run of one job: its process, its log, its time limit, and whatever it leaves behind.
 class Attempt {
@@ -16,12 +20,14 @@ class Attempt {
     std::string failure;
     /// It left processes running, which have been killed.
     bool left_processes = false;
+    /// Why its log may lack some of its output, and later jobs' would too. Usually empty.
+    std::string log_fault;
   };
   /// It may destroy the attempt.
   using EndHandler = std::function<void(const Outcome&)>;
 
-  Attempt(EventLoop& loop, Supervisor& supervisor, const QueueOptions& options, QueuedJob what,
-          JobPlacement where);
+  Attempt(EventLoop& loop, Supervisor& supervisor, Orphans& orphans, const QueueOptions& options,
+          QueuedJob what, JobPlacement where);
 
   /// Throws if the job cannot start: a Failure with status 126 or 127 if its program is to blame.
   void start(const Environment& inherited, const EndHandler& on_end);
@@ -35,16 +41,19 @@ class Attempt {
   JobPlacement place;
 
  private:
-  [[nodiscard]] std::vector<Descendant> processes() const;
-  void signal(int number) const;
+  void signal(int number);
   void time_out();
   void on_exit(WaitResult ended, const EndHandler& on_end);
+  void kill_leftovers(Outcome outcome, const EndHandler& on_end, int tries);
+  void finish(Outcome outcome, const EndHandler& on_end) const;
 
   Supervisor& supervisor_;
+  Orphans& orphans_;
   const QueueOptions& options_;
+  std::optional<JobProcesses> processes_;
   Clock::time_point start_ = Clock::now();
   pid_t pid_ = 0;
-  bool timed_out_ = false;
+  std::optional<Clock::time_point> timed_out_;
   bool stopped_ = false;
   Timer timer_;
   LeftoverWatch leftovers_;

@@ -3,7 +3,6 @@
 #include <deque>
 
 #include "queue/job_command.hpp"
-#include "queue/job_lines.hpp"
 #include "queue/journal.hpp"
 
 namespace rankbind {
@@ -17,21 +16,23 @@ struct QueuedJob {
 class Backlog {
  public:
   /// `completed` is null without a journal. `on_skip` hears of each job that succeeded before.
-  Backlog(JobLines& lines, std::optional<std::string> command_template, CompletedJobs* completed,
-          std::function<void()> on_skip);
+  Backlog(JobSource& source, std::optional<std::string> command_template, QueuePart part,
+          CompletedJobs* completed, std::function<void()> on_skip);
 
   /// False at the end, or if a stream has no whole line yet. Throws InputError for a bad line.
   bool has_job();
-  /// `has_job` must have said yes.
+  /// For these two, `has_job` must have said yes.
+  [[nodiscard]] const QueuedJob& front() const { return waiting_.front(); }
   QueuedJob take();
   /// It will be the next.
   void put_back(QueuedJob job) { waiting_.push_front(std::move(job)); }
 
-  [[nodiscard]] bool exhausted() const { return waiting_.empty() && lines_.finished(); }
+  [[nodiscard]] bool exhausted() const { return waiting_.empty() && source_.finished(); }
 
  private:
-  JobLines& lines_;
+  JobSource& source_;
   std::optional<std::string> template_;
+  QueuePart part_;
   CompletedJobs* completed_;
   std::function<void()> on_skip_;
   std::deque<QueuedJob> waiting_;

@@ -1,30 +1,55 @@
 #pragma once
 
+#include "queue/job_source.hpp"
 #include "supervise/spawn.hpp"
 
 namespace rankbind {
 
-/// Holds the job's number. It also marks the job's processes, whatever group they move to.
 inline constexpr const char* job_variable = "RANKBIND_JOB";
 
 /// The template, with a {} at its end if it has none. Throws InputError if that cannot work.
 std::string complete_template(std::string_view text);
 
-/// What one line of a job file asks for.
+/// What a parameter's name has in common with the ways to spell it: "Batch size" is "batch_size".
+std::string mark_key(std::string_view name);
+
+/// The words in braces in a template that look like marks, and are not the queue's own.
+Words named_marks(std::string_view command_template);
+
+/// Whether the template has that parameter's mark, or its variable.
+bool uses_parameter(std::string_view command_template, const std::string& name);
+
+/// Removes the variables that an outer queue gave the job that we are in.
+void forget_outer_job(Environment& environment);
+
+/// What one job runs.
 class JobCommand {
  public:
-  /// With a complete template, the line is the value of its {}.
-  JobCommand(const std::optional<std::string>& command_template, std::string line);
+  JobCommand(const std::optional<std::string>& command_template, JobSpec spec);
 
-  /// The job as the journal knows it: with its value in place, but not its GPUs or its number.
+  /// The job as the journal knows it: with its values in place, but not its GPUs or its number.
   [[nodiscard]] std::string text() const;
+  /// The same with its number, as it will be run.
+  [[nodiscard]] std::string shown(std::int64_t number) const;
 
   /// Sets the child's program and arguments. Its environment must be set already.
   void fill(Child& child, std::string_view gpus, std::int64_t number) const;
 
+  [[nodiscard]] const JobSpec& spec() const { return spec_; }
+
  private:
+  struct Mark {
+    std::string variable;
+    std::string value;
+  };
+  /// By the key of what stands between the braces.
+  using Marks = std::map<std::string, Mark>;
+  [[nodiscard]] Marks values() const;
+  template <typename Write>
+  [[nodiscard]] std::string with(std::string_view script, const Marks& marks, Write write) const;
+
   std::string script_;
-  std::optional<std::string> value_;
+  JobSpec spec_;
 };
 
 }  // namespace rankbind

@@ -8,7 +8,7 @@
 #include <array>
 
 #include "base/errors.hpp"
-#include "base/text.hpp"
+#include "queue/job_script.hpp"
 
 namespace rankbind {
 
@@ -17,32 +17,88 @@ void JobLineParser::feed(std::string_view data) {
   at_end_ = data.empty();
 }
 
-std::optional<std::string> JobLineParser::next() {
-  while (start_ < buffer_.size()) {
-    const std::string_view rest = std::string_view(buffer_).substr(start_);
-    // A line may end in LF, CRLF or CR. What follows a last CR is not known yet.
-    const auto end = rest.find_first_of("\r\n");
-    std::string_view line = rest.substr(0, end);
-    if (line.size() > longest_line) {
-      reject("line {} is longer than the limit of {} bytes", line_number_ + 1, longest_line);
-    }
-    if (line.find('\0') != std::string_view::npos) {
-      reject("line {} has a NUL byte; is the file UTF-16, or not text?", line_number_ + 1);
-    }
-    if (!at_end_ && (end == std::string_view::npos || rest.substr(end) == "\r")) break;
-    start_ += std::min(line.size() + (rest.substr(line.size(), 2) == "\r\n" ? 2 : 1), rest.size());
-    ++line_number_;
+std::optional<std::string_view> JobLineParser::next_in_file() {
+  if (start_ == buffer_.size()) return std::nullopt;
+  const std::string_view rest = std::string_view(buffer_).substr(start_);
+  // A line may end in LF, CRLF or CR. What follows a last CR is not known yet.
+  const auto end = rest.find_first_of("\r\n");
+  const std::string_view line = rest.substr(0, end);
+  if (continued_.size() + line.size() > longest_line) {
+    reject("line {} is longer than the limit of {} bytes", line_number_ + 1, longest_line);
+  }
+  if (line.find('\0') != std::string_view::npos) {
+    reject("line {} has a NUL byte; is the file UTF-16, or not text?", line_number_ + 1);
+  }
+  if (!at_end_ && (end == std::string_view::npos || rest.substr(end) == "\r")) return std::nullopt;
+  start_ += std::min(line.size() + (rest.substr(line.size(), 2) == "\r\n" ? 2 : 1), rest.size());
+  return ++line_number_ == 1 || kind_ != LineKind::verbatim ? without_byte_order_mark(line) : line;
+}
 
-    line = trim(without_byte_order_mark(line));
-    if (!line.empty() && !line.starts_with('#')) return std::string(line);
+void JobLineParser::warn_once(bool& has_warned, const std::string& text) {
+  if (!std::exchange(has_warned, true)) warnings.push_back(text);
+}
+
+std::optional<std::string> JobLineParser::take_command(std::string_view line) {
+  const std::string_view words = trim(line);
+  if (continued_.empty() && (words.empty() || words.starts_with('#'))) return std::nullopt;
+  if (words.starts_with('#')) {
+    reject("line {} is a comment within a continued command, which a shell would end there",
+           line_number_);
+  }
+  // Blanks after a backslash cannot be seen, and those that indent the next line part its words.
+  continued_ += continued_.empty() ? words : line.substr(0, line.find_last_not_of(" \t") + 1);
+  if (is_continued(words)) {
+    continued_.pop_back();
+    if (continued_.empty()) continued_ = " ";
+    return std::nullopt;
+  }
+  std::string command(trim(std::exchange(continued_, {})));
+  try {
+    if (const auto word = read_job_script(command).unexpanded_word; !word.empty()) {
+      warn_once(said_unexpanded_,
+                fmt::format("line {}: {}", line_number_, unexpanded_warning(word)));
+    }
+  } catch (const InputError& error) {
+    reject("line {}: {}", line_number_, error.what());
+  }
+  return command.empty() ? std::nullopt : std::optional(std::move(command));
+}
+
+std::optional<std::string> JobLineParser::take_value(std::string_view line) {
+  const std::string_view value = trim(line);
+  const auto say = [&](std::int64_t number, const char* what) {
+    warn_once(said_changed_,
+              fmt::format("line {} {}; --verbatim keeps every line as it is", number, what));
+  };
+  if (value.empty()) {
+    last_blank_line_ = line_number_;  // At the end of the file it is no loss.
+    return std::nullopt;
+  }
+  if (last_blank_line_ > 0) say(last_blank_line_, "is blank, and is skipped");
+  if (value.starts_with('#')) {
+    say(line_number_, "starts with '#', and is skipped");
+    return std::nullopt;
+  }
+  if (value != line) say(line_number_, "loses the blanks around its value");
+  return std::string(value);
+}
+
+std::optional<std::string> JobLineParser::next() {
+  while (const auto line = next_in_file()) {
+    if (kind_ == LineKind::verbatim) return std::string(*line);
+    if (auto job = kind_ == LineKind::values ? take_value(*line) : take_command(*line)) return job;
+  }
+  if (finished() && !continued_.empty()) {
+    reject("line {} ends in a backslash, but no line follows", line_number_);
   }
   return std::nullopt;
 }
 
-JobLines::JobLines(const std::string& path)
+JobLines::JobLines(const std::string& path, LineKind kind)
     : name_(path == "-" ? "stdin" : "job file " + quote(path)),
       file_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                        : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+                        : open(path.c_str(), O_RDONLY | O_CLOEXEC)),
+      parser_(kind) {
   struct stat status {};
   if (!file_ || fstat(file_.get(), &status) != 0 || S_ISDIR(status.st_mode)) {
     const int error = S_ISDIR(status.st_mode) ? EISDIR : errno;
@@ -54,10 +110,11 @@ JobLines::JobLines(const std::string& path)
   if (!S_ISREG(status.st_mode)) return;
 
   const off_t start = lseek(file_.get(), 0, SEEK_CUR);
-  total_ = 0;
-  while (next()) ++*total_;
+  std::int64_t count = 0;
+  while (next_line()) ++count;
+  total_ = count;
   lseek(file_.get(), start, SEEK_SET);
-  parser_ = {};
+  parser_ = JobLineParser(kind);
   // The user may edit the file while we run. One of any usual size is safe in memory by then.
   constexpr off_t largest_to_hold = 4 << 20;
   if (status.st_size > largest_to_hold) {
@@ -68,10 +125,19 @@ JobLines::JobLines(const std::string& path)
   parser_.feed({});
 }
 
-std::optional<std::string> JobLines::next() {
+std::optional<JobSpec> JobLines::next() {
+  auto line = next_line();
+  return line ? std::optional(JobSpec{std::move(line)}) : std::nullopt;
+}
+
+std::optional<std::string> JobLines::next_line() {
   try {
     for (;;) {
-      if (auto line = parser_.next(); line || finished()) return line;
+      auto line = parser_.next();
+      for (const auto& warning : std::exchange(parser_.warnings, {})) {
+        if (!total_) warnings_.push_back(fmt::format("{}: {}", name_, warning));  // Not twice.
+      }
+      if (line || parser_.finished()) return line;
       pollfd readable{file_.get(), POLLIN, 0};
       if (poll(&readable, 1, 0) <= 0) return std::nullopt;
       std::array<char, 65536> buffer;

@@ -1,17 +1,31 @@
 #include "queue/job_placer.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "model/vendors.hpp"
+#include "os/processes.hpp"
 #include "plan/planner.hpp"
 #include "plan/rank_environment.hpp"
 
 namespace rankbind {
 
+namespace {
+
+Request with_default_gpus_fitted(const Topology& topology, Request request,
+                                 const JobPlacerOptions& options) {
+  if (request.gpus_are_default && options.gpus_per_job == 0) request.gpus.clear();
+  fit_default_gpus(topology, request);
+  return request;
+}
+
+}  // namespace
+
 JobPlacer::JobPlacer(Topology topology, Request request, const JobPlacerOptions& options)
-    : request_(std::move(request)),
+    : request_(with_default_gpus_fitted(topology, std::move(request), options)),
       options_(options),
       pool_(std::move(topology), request_.environment, request_.gpus),
       gpus_per_job_(options.gpus_per_job.value_or(std::min(pool_.size(), 1))) {
@@ -19,10 +33,11 @@ JobPlacer::JobPlacer(Topology topology, Request request, const JobPlacerOptions&
   if (gpus_per_job_ == 0) {
     plan_cpu_shares();
   } else {
-    check_gpus();
+    if (request_.ranks) reject("-n counts jobs without GPUs; here, use --jobs-per-gpu or --gpus");
+    require_room_for(gpus_per_job_);
     jobs_per_device_ = options.jobs_per_gpu;
     states_.resize(pool_.size());
-    locks_ = pool_.open_locks();
+    open_leases();
     // Leave idle GPUs their cores, since a colleague may use them, unless that crowds our own jobs.
     busy_gpus_ = usable_gpus(pool_.topology());
     const auto crowded = [](const RankPlan& plan) { return !plan.warnings.empty(); };
@@ -43,16 +58,30 @@ JobPlacer::JobPlacer(Topology topology, Request request, const JobPlacerOptions&
                    devices());
 }
 
-void JobPlacer::check_gpus() const {
-  if (request_.ranks) reject("-n counts jobs without GPUs; here, use --jobs-per-gpu or --gpus");
-  if (gpus_per_job_ > pool_.size()) {
-    reject("each job needs {}, but the queue has {}", count_of(gpus_per_job_, "GPU"), pool_.size());
+// An outer queue or --reserve holds the leases until we end, so to wait for them would be for ever.
+void JobPlacer::open_leases() {
+  leases_.emplace(pool_.open_leases());
+  const auto outer = number_in(request_.environment, launcher_pid_variable);
+  if (!outer) return;
+  const auto ancestors = read_ancestors();
+  for (int device = 0; device < pool_.size(); ++device) {
+    const auto holder = leases_->other_holder(device);
+    if (!holder || std::ranges::count(ancestors, holder->pid, &Ancestor::pid) == 0) return;
+  }
+  leases_.reset();
+}
+
+void JobPlacer::require_room_for(int gpus) const {
+  if (gpus == 0) return;
+  if (const int have = gpus_per_job_ > 0 ? pool_.size() : 0; gpus > have) {
+    reject("{} job needs {}, but the queue has {}", gpus == gpus_per_job_ ? "each" : "a",
+           count_of(gpus, "GPU"), have);
   }
   int large_enough = 0;
   for (int device = 0; device < pool_.size(); ++device) {
     large_enough += pool_.sense(device).total_memory.value_or(0) >= options_.gpu_memory ? 1 : 0;
   }
-  if (large_enough < gpus_per_job_) {
+  if (large_enough < gpus) {
     reject("--gpu-memory: {} known to have that much memory (see 'rankbind gpus')",
            large_enough == 0 ? "no GPU is" : "too few GPUs are");
   }
@@ -66,8 +95,10 @@ void JobPlacer::plan_cpu_shares() {
   machine.gpus.clear();
   Request request = request_;
   if (!request.ranks) {
-    const Request whole{
-        .cpus = request.cpus, .pool = request.pool, .spare_cores = request.spare_cores};
+    const Request whole{.cpus = request.cpus,
+                        .pool = request.pool,
+                        .spare_cores = request.spare_cores,
+                        .cpus_are_default = request.cpus_are_default};
     const int cores = CpuLayout(machine).cores_of(Planner(machine, whole).whole().pool).size();
     request.ranks = std::max(cores / request.cores_per_rank.value_or(1), 1) * options_.jobs_per_gpu;
   }
@@ -98,10 +129,13 @@ const RankPlan& JobPlacer::plan_for(const std::vector<int>& devices, int positio
 
   Request request = pool_.narrow(request_, devices);
   request.ranks = 1;
-  const GpuOccupancy place{
-      busy_gpus_, parts * jobs_per_device_,
-      parts_before(devices[0], all[devices[0]].gpu) * jobs_per_device_ + position};
-  return plans_[{devices, position}] = Planner(pool_.topology(), request).one_rank(0, place);
+  const GpuOccupancy place{busy_gpus_, parts * jobs_per_device_,
+                           parts_before(devices[0], all[devices[0]].gpu) * jobs_per_device_};
+  // All positions at once, as the work of dividing the cores is the same for one.
+  auto plans = Planner(pool_.topology(), request).at_each_place(0, place, jobs_per_device_);
+  for (int each = 0; each < jobs_per_device_; ++each)
+    plans_[{devices, each}] = std::move(plans[each]);
+  return plans_.at({devices, position});
 }
 
 std::vector<RankPlan> JobPlacer::all_plans() {
@@ -114,7 +148,7 @@ std::vector<RankPlan> JobPlacer::all_plans() {
   return all;
 }
 
-std::vector<Candidate> JobPlacer::candidates() {
+std::vector<Candidate> JobPlacer::candidates(int count) {
   std::vector<Candidate> open;
   int healthy = 0;
   for (int device = 0; device < devices(); ++device) {
@@ -141,18 +175,17 @@ std::vector<Candidate> JobPlacer::candidates() {
     Candidate& candidate = open.emplace_back(Candidate{device, state.jobs, gpu.slots});
     if (gpu.utilization) candidate.utilization = *gpu.utilization / 100.0;
   }
-  if (healthy < devices_per_job()) {
+  if (healthy < count) {
     throw Error("too few healthy GPUs are left for the remaining jobs");
   }
   return open;
 }
 
-std::optional<JobPlacement> JobPlacer::lease(const std::vector<Candidate>& open) {
+std::optional<JobPlacement> JobPlacer::lease(const std::vector<Candidate>& open, int count) {
   // The strategy chooses among the least loaded GPUs that nobody else has, or is in line for.
   std::vector<Candidate> best = open;
   std::erase_if(best, [&](const Candidate& one) {
-    return !locks_.empty() &&
-           (locks_[one.device].other_holder() || locks_[one.device].next_turn_is_anothers());
+    return open.size() > 1 && leases_ && !leases_->is_free(one.device);
   });
   if (best.empty()) best = open;
   const int fewest = std::ranges::min(best, {}, &Candidate::pending).pending;
@@ -168,37 +201,36 @@ std::optional<JobPlacement> JobPlacer::lease(const std::vector<Candidate>& open)
         closeness(pool_.topology(), gpus[first].gpu->locality, gpus[one.device].gpu->locality));
   });
   // A position stands for one part of a GPU's cores, and a plan has one position. So a job takes
-  // the
-  // same position on each of its GPUs.
-  for (int position = 0; position < jobs_per_device_; ++position) {
+  // the same position on each of its GPUs.
+  const auto& taken = states_[first].taken;
+  const auto first_free =
+      static_cast<int>(std::find(taken.begin(), taken.end(), false) - taken.begin());
+  std::set<std::vector<int>> tried;
+  for (int position = count == 1 ? first_free : 0; position < jobs_per_device_; ++position) {
     std::vector<int> devices;
-    std::vector<GpuLock*> locks;
     for (const Candidate& one : order) {
-      if (states_[one.device].taken[position] ||
-          (gpus_per_job_ == 1 && states_[first].taken[position])) {
-        continue;
-      }
-      devices.push_back(one.device);
-      locks.push_back(&locks_[one.device]);
+      if (!states_[one.device].taken[position]) devices.push_back(one.device);
     }
-    if (length(locks) < gpus_per_job_) continue;
-    auto chosen = lease_all(locks, gpus_per_job_, true);
+    if (length(devices) < count || !tried.insert(devices).second) continue;
+
+    auto chosen = leases_ ? leases_->take(devices, count, true)
+                          : std::vector(devices.begin(), devices.begin() + count);
     if (!chosen) {
       blocked_by_others_ = true;
       continue;
     }
-    for (int& place : *chosen) place = devices[place];
     std::ranges::sort(*chosen);
     return JobPlacement{std::move(*chosen), position};
   }
   return std::nullopt;
 }
 
-std::optional<JobPlacement> JobPlacer::take() {
+std::optional<JobPlacement> JobPlacer::take(std::optional<int> gpus) {
   blocked_by_others_ = false;
-  const auto open = candidates();
-  auto place = open.empty() ? std::nullopt : lease(open);
-  if (place || open.empty()) stop_waiting();
+  const int count = gpus.value_or(devices_per_job());
+  const auto open = candidates(count);
+  auto place = length(open) < count ? std::nullopt : lease(open, count);
+  if (place || length(open) < count) stop_waiting();
   if (!place) return std::nullopt;
 
   place->plan = &plan_for(place->devices, place->position);
@@ -217,11 +249,13 @@ void JobPlacer::give_back(const JobPlacement& place, Clock::duration used) {
     state.taken[place.position] = false;
     if (--state.jobs > 0) continue;
     state.busy += Clock::now() - state.busy_since;
-    if (!locks_.empty()) locks_[device].release();
+    if (leases_) leases_->release(device);
   }
 }
 
-void JobPlacer::stop_waiting() { std::ranges::for_each(locks_, &GpuLock::give_up_turn); }
+void JobPlacer::stop_waiting() {
+  if (leases_) leases_->leave_line();
+}
 
 std::string JobPlacer::name_of(int device) const {
   if (gpus_per_job_ > 0) return fmt::format("GPU {}", pool_.devices()[device].gpu->id);

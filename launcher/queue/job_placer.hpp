@@ -31,8 +31,12 @@ class JobPlacer {
   /// Throws InputError if no job could ever run.
   JobPlacer(Topology topology, Request request, const JobPlacerOptions& options);
 
-  /// A place for one more job, if there is one now. Throws Error if there never will be.
-  std::optional<JobPlacement> take();
+  /// Throws InputError if a job that needs so many GPUs could never run.
+  void require_room_for(int gpus) const;
+
+  /// A place for one more job, if there is one now. Throws Error if there never will be. `gpus` is
+  /// the job's own number, if it has one.
+  std::optional<JobPlacement> take(std::optional<int> gpus);
   void give_back(const JobPlacement& place, Clock::duration used);
   /// No job is waiting any more, so others may have the GPUs that we were in line for.
   void stop_waiting();
@@ -66,10 +70,10 @@ class JobPlacer {
 
   [[nodiscard]] int devices_per_job() const { return std::max(gpus_per_job_, 1); }
   void plan_cpu_shares();
-  void check_gpus() const;
   const RankPlan& plan_for(const std::vector<int>& devices, int position);
-  std::vector<Candidate> candidates();
-  std::optional<JobPlacement> lease(const std::vector<Candidate>& open);
+  void open_leases();
+  std::vector<Candidate> candidates(int count);
+  std::optional<JobPlacement> lease(const std::vector<Candidate>& open, int count);
 
   Request request_;
   JobPlacerOptions options_;
@@ -78,7 +82,8 @@ class JobPlacer {
   int jobs_per_device_ = 1;
   /// The GPUs among which the cores are divided.
   Gpus busy_gpus_;
-  std::vector<GpuLock> locks_;
+  /// Absent if the jobs have no GPUs, or if these are leased to the job that we are in.
+  std::optional<Leases> leases_;
   std::vector<DeviceState> states_;
   std::optional<DeviceChooser> chooser_;
   std::map<std::pair<std::vector<int>, int>, RankPlan> plans_;

@@ -2,22 +2,16 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
+#include <set>
 #include <thread>
 
-#include "base/json.hpp"
-#include "base/text.hpp"
+#include "base/lists.hpp"
+#include "base/messages.hpp"
 
 namespace rankbind {
 namespace {
-
-constexpr int version = 1;
-/// Every run starts with a line that starts like this.
-constexpr std::string_view signature = R"({"journal":"rankbind queue")";
-constexpr std::size_t longest_line = std::size_t{16} << 20;
 
 std::size_t key_of(std::string_view command, std::uint32_t occurrence) {
   return std::hash<std::string_view>()(command) + occurrence * 0x9e3779b97f4a7c15;
@@ -29,32 +23,54 @@ double unix_seconds(std::chrono::system_clock::time_point time) {
          1e6;
 }
 
+[[noreturn]] void refuse_existing() {
+  reject(
+      "it exists; continue with --resume, or remove it and any .node-N files to run every job "
+      "again");
+}
+
+/// The fields that a job has from its start.
+Json started_json(const JobRecord& record) {
+  Json line;
+  line["job"] = record.number;
+  line["command"] = record.command;
+  if (!is_utf8(record.command)) {
+    line["command_bytes"] =
+        std::vector<unsigned char>(record.command.begin(), record.command.end());
+  }
+  line["occurrence"] = record.occurrence;
+  line["attempt"] = record.attempt;
+  line["gpus"] = record.gpus;
+  line["start"] = unix_seconds(record.start);
+  line["log"] = record.log;
+  for (const auto& [name, value] : record.parameters) line["parameters"][name] = value;
+  return line;
+}
+
 }  // namespace
 
-bool CompletedJobs::read_line(std::string_view line) {
-  if (trim(line).empty()) return true;
-  Json record;
-  try {
-    record = parse_json(line);
-    if (!record.contains("journal")) {
-      std::string command = record.at("command");
-      if (record.contains("command_bytes")) {
-        const auto bytes = record["command_bytes"].get<std::vector<unsigned char>>();
-        command.assign(bytes.begin(), bytes.end());
-      }
-      if (record.at("succeeded") != true) return true;
-      take_number(record.value("job", std::int64_t{0}));
-      entries_[key_of(command, record.at("occurrence"))].succeeded = true;
-      return true;
+void CompletedJobs::add(const Json& line) {
+  if (line.contains("journal")) return;
+  std::string command = line.at("command");
+  if (line.contains("command_bytes")) {
+    const auto bytes = line["command_bytes"].get<std::vector<unsigned char>>();
+    command.assign(bytes.begin(), bytes.end());
+  }
+  if (line.at("succeeded") != true) return;
+  take_number(line.value("job", std::int64_t{0}));
+  entries_[key_of(command, line.at("occurrence"))].succeeded = true;
+}
+
+std::int64_t CompletedJobs::add_files(const Words& files) {
+  std::int64_t damaged = 0;
+  for (const auto& file : files) {
+    try {
+      damaged += read_journal(file, [this](const Json& line) { add(line); });
+    } catch (const InputError& error) {
+      reject("cannot use journal {}: {}", quote(file), error.what());
     }
-  } catch (const std::exception&) {
-    return false;
   }
-  if (record["version"] != version) {
-    reject("it has version {}, and this rankbind reads version {}", to_text(record["version"]),
-           version);
-  }
-  return true;
+  return damaged;
 }
 
 void CompletedJobs::take_number(std::int64_t number) {
@@ -63,9 +79,10 @@ void CompletedJobs::take_number(std::int64_t number) {
   taken_numbers_[number] = true;
 }
 
-std::int64_t CompletedJobs::assign_number(std::int64_t place, std::int64_t total) {
+std::int64_t CompletedJobs::assign_number(std::int64_t place, std::int64_t total, QueuePart part) {
   if (place >= std::ssize(taken_numbers_) || !taken_numbers_[place]) return place;
-  const std::int64_t fresh = std::max<std::int64_t>(std::ssize(taken_numbers_), total + 1);
+  std::int64_t fresh = std::max<std::int64_t>(std::ssize(taken_numbers_), total + 1);
+  while (!part.has_job(fresh)) ++fresh;  // Other nodes are choosing too.
   take_number(fresh);
   return fresh;
 }
@@ -79,66 +96,58 @@ bool CompletedJobs::succeeded(std::string_view command, std::uint32_t occurrence
   return found != entries_.end() && found->second.succeeded;
 }
 
-Journal::Journal(std::string path, bool resume, CompletedJobs& completed)
-    : path_(std::move(path)),
-      file_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+Journal::Journal(const std::string& journal, QueuePart part, bool resume,
+                 std::optional<std::int64_t> total, CompletedJobs& completed)
+    : path_(journal_file(journal, part)) {
+  Words files;
   try {
-    struct stat status {};
-    if (!file_ || fstat(file_.get(), &status) != 0) throw InputError(error_text(errno));
+    check_others(journal, journal_files(journal), part, resume);
+    file_.reset(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    if (!file_) throw InputError(error_text(errno));
     lock(resume);
-    if (S_ISREG(status.st_mode) && lseek(file_.get(), 0, SEEK_END) > 0) {
-      if (!resume) reject("it exists; continue with --resume, or remove it to run every job again");
-      is_new_ = false;
-      replay(completed);
-    }
+    files = journal_files(journal);
+    if (!resume && contains(files, path_)) refuse_existing();
   } catch (const InputError& error) {
     reject("cannot use journal {}: {}", quote(path_), error.what());
   }
-  write_line(fmt::format(R"({},"version":{},"start":{:.6f}}})", signature, version,
-                         unix_seconds(std::chrono::system_clock::now())));
+  is_new_ = files.empty();
+  damaged_lines_ = completed.add_files(files);
+  char last = '\n';
+  torn_ = pread(file_.get(), &last, 1, lseek(file_.get(), 0, SEEK_END) - 1) == 1 && last != '\n';
+
+  Json header{{"journal", "rankbind queue"},
+              {"version", journal_version},
+              {"start", unix_seconds(std::chrono::system_clock::now())},
+              {"host", host_name()}};
+  if (total) header["total"] = *total;
+  write_line(to_text(header));
 }
 
-// A queue that was just killed takes a moment to end its jobs.
+Journal::~Journal() { unlink(running_file(path_).c_str()); }
+
+// The files of this run's other nodes are theirs to judge.
+void Journal::check_others(const std::string& journal, const Words& files, QueuePart part,
+                           bool resume) const {
+  std::set<std::string> ours{path_};
+  for (int node = 0; part.is_shared && node < part.nodes; ++node) {
+    ours.insert(journal_file(journal, {node, part.nodes, true}));
+  }
+  for (const auto& file : files) {
+    if (ours.contains(file)) continue;
+    if (is_in_use(file)) reject("another queue is using it, as {}", quote(file));
+    if (!resume) refuse_existing();
+  }
+}
+
+// A queue that was just killed takes a moment to end its jobs, and --status a shorter one to look.
 void Journal::lock(bool wait) {
-  for (int tries_left = wait ? 200 : 0; flock(file_.get(), LOCK_EX | LOCK_NB) != 0; --tries_left) {
+  for (int tries_left = wait ? 200 : 5; flock(file_.get(), LOCK_EX | LOCK_NB) != 0; --tries_left) {
     if (errno != EWOULDBLOCK) {
       reject("it cannot be locked ({}); choose another with --journal", error_text(errno));
     }
     if (tries_left == 0) reject("another queue is using it");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-}
-
-void Journal::replay(CompletedJobs& completed) {
-  std::string unread;
-  bool first = true;
-  const auto take = [&](std::string_view line) {
-    line = trim(without_byte_order_mark(line));
-    // The first line may itself be torn.
-    if (std::exchange(first, false) && !line.starts_with(signature) &&
-        (line.empty() || !signature.starts_with(line))) {
-      reject("it is not a journal of rankbind's");
-    }
-    damaged_lines_ += completed.read_line(line) ? 0 : 1;
-  };
-  std::array<char, 65536> buffer;
-  for (off_t offset = 0;;) {
-    const ssize_t count = pread(file_.get(), buffer.data(), buffer.size(), offset);
-    if (count < 0) throw InputError(error_text(errno));
-    if (count == 0) break;
-    offset += count;
-    std::size_t start = 0;
-    std::size_t end = unread.size();
-    unread.append(buffer.data(), static_cast<std::size_t>(count));
-    for (; (end = unread.find('\n', end)) != std::string::npos; start = ++end) {
-      take(std::string_view(unread).substr(start, end - start));
-    }
-    if (unread.erase(0, start).size() > longest_line) {
-      reject("a line is longer than the limit of 16 MiB");
-    }
-  }
-  torn_ = !unread.empty();
-  if (torn_) take(unread);
 }
 
 void Journal::write_line(const std::string& line) {
@@ -149,23 +158,24 @@ void Journal::write_line(const std::string& line) {
   torn_ = false;
 }
 
-void Journal::append(const JobRecord& record) {
-  Json line;
-  line["job"] = record.number;
-  line["command"] = record.command;
-  if (!is_utf8(record.command)) {
-    line["command_bytes"] =
-        std::vector<unsigned char>(record.command.begin(), record.command.end());
+void Journal::note_running(const std::vector<const JobRecord*>& jobs) const {
+  std::string text;
+  for (const JobRecord* job : jobs) text += to_text(started_json(*job)) + '\n';
+  const std::string draft = running_file(path_) + ".new";
+  const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (file &&
+      (!write_all(file.get(), text) || rename(draft.c_str(), running_file(path_).c_str()) != 0)) {
+    unlink(draft.c_str());
   }
-  line["occurrence"] = record.occurrence;
-  line["attempt"] = record.attempt;
-  line["gpus"] = record.gpus;
-  line["start"] = unix_seconds(record.start);
+}
+
+void Journal::append(const JobRecord& record) {
+  Json line = started_json(record);
   line["end"] = unix_seconds(record.end);
   line["status"] = record.status;
   line["succeeded"] = record.failure.empty();
   if (!record.failure.empty()) line["failure"] = record.failure;
-  line["log"] = record.log;
+  if (record.left_processes) line["left_processes"] = true;
   write_line(to_text(line));
 }
 

@@ -89,14 +89,14 @@ void Progress::say(std::string_view message) {
   rankbind::say(message);
 }
 
-void Progress::close(bool complete) {
+void Progress::close(bool complete, const std::string& heading) {
   erase();
   const auto elapsed = Clock::now() - start_;
   const std::int64_t left = total_.value_or(0) - succeeded_ - failed_ - skipped_;
   const auto rest = complete ? ""
                     : total_ ? fmt::format(", {} not finished", left)
                              : ", stopped early";
-  std::string text = fmt::format("{}{}, in {}\n", counts(), rest, clock_time(elapsed));
+  std::string text = fmt::format("{}{}{}, in {}\n", heading, counts(), rest, clock_time(elapsed));
   for (int device = 0; device < placer_.devices(); ++device) {
     text += fmt::format("  {} was busy {}% of the time\n", placer_.name_of(device),
                         100 * placer_.busy_time(device) / std::max(elapsed, Clock::duration(1)));

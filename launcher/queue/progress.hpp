@@ -26,7 +26,7 @@ class Progress {
   void say(std::string_view message);
 
   /// Takes the display away, and prints the summary.
-  void close(bool complete);
+  void close(bool complete, const std::string& heading);
 
  private:
   [[nodiscard]] std::string counts() const;

@@ -1,239 +1,107 @@
 #include "queue/queue.hpp"
 
-#include <unistd.h>
+#include <filesystem>
+#include <memory>
+#include <thread>
 
-#include <list>
-
-#include "base/lists.hpp"
 #include "base/messages.hpp"
-#include "model/launchers.hpp"
-#include "os/kernel.hpp"
-#include "queue/attempt.hpp"
-#include "queue/progress.hpp"
-#include "wireup/forbid_singleton_mpi.hpp"
+#include "queue/backlog.hpp"
+#include "queue/job_lines.hpp"
+#include "queue/job_script.hpp"
+#include "queue/queue_run.hpp"
 
 namespace rankbind {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// Decides what each event means for a queue.
-class QueueRun {
- public:
-  QueueRun(const QueueOptions& options, JobLines& lines, Guard guard)
-      : options_(options),
-        lines_(lines),
-        placer_(options.placement.discover().topology, options.placement.request, options.placer),
-        supervisor_(loop_, std::move(guard), [this](RelayedSignal signal) { on_signal(signal); }),
-        progress_(placer_, lines.total()),
-        environment_(options.placement.environment_for_programs()),
-        backlog_(lines, options.command_template, options.use_journal ? &completed_ : nullptr,
-                 [this] { progress_.skipped(); }) {
-    check_plans();
-    open_records();
-    forget_outer_servers(environment_);
-    environment_[std::string(launcher_pid_variable)] = std::to_string(getpid());
+/// Completes the template, and returns what to say of it.
+Words prepare_template(std::string& text, bool is_sweep) {
+  Words warnings;
+  try {
+    text = is_sweep ? std::string(trim(text)) : complete_template(text);
+    if (const auto word = read_job_script(text).unexpanded_word; !word.empty()) {
+      warnings.push_back(unexpanded_warning(word));
+    }
+  } catch (const InputError& error) {
+    reject("--template: {}", error.what());
   }
-
-  int run() {
-    if (progress_.on_terminal()) redraw();
-    for (;;) {
-      guarded([this] { start_jobs(); });
-      if (running_.empty() && (draining() || backlog_.exhausted())) break;
-      loop_.turn();
-    }
-    supervisor_.end_all({SIGTERM}, options_.grace);
-    while (!supervisor_.empty()) loop_.turn();
-    redraw_.stop();
-    if (journal_) guarded([this] { journal_->sync(); });
-    if (supervisor_.abandoned()) return exit_status::of_signal(SIGKILL);
-    progress_.close(backlog_.exhausted() && !stopping_);
-    return status_.value_or(progress_.any_failed() ? exit_status::check_failed : 0);
+  for (const auto& name : is_sweep ? Words() : named_marks(text)) {
+    if (name.empty()) continue;
+    warnings.push_back(fmt::format(
+        "the template's {{{}}} stays as it is, as only --grid and --csv give such marks",
+        printable(name)));
+    break;
   }
+  return warnings;
+}
 
- private:
-  using Handle = std::list<Attempt>::iterator;
-
-  void check_plans() {
-    const auto plans = placer_.all_plans();
-    Words warnings;
-    const Topology& topology = placer_.topology();
-    const auto fault = job_gpus(topology, options_.placement.request.environment).fault;
-    if (!fault.empty()) warnings.push_back(fault);
-    for (const RankPlan& plan : plans) {
-      for (const auto& warning : plan.warnings) append_unique(warnings, "a job " + warning);
-    }
-    options_.placement.enforce(warnings, plans, true);
+std::unique_ptr<JobSource> open_source(QueueOptions& options) {
+  const bool is_sweep = options.file.empty();
+  auto& text = options.command_template;
+  Words warnings = text ? prepare_template(*text, is_sweep) : Words();
+  std::unique_ptr<JobSource> source;
+  if (is_sweep) {
+    source = std::make_unique<Sweep>(*text, options.grid, options.csv_file);
+  } else {
+    const auto kind = options.verbatim ? LineKind::verbatim
+                      : text           ? LineKind::values
+                                       : LineKind::commands;
+    source = std::make_unique<JobLines>(options.file, kind);
   }
+  for (auto& warning : source->take_warnings()) warnings.push_back(std::move(warning));
+  if (options.part.node == 0) warn(warnings);
+  return source;
+}
 
-  void open_records() {
-    if (options_.use_journal) journal_.emplace(options_.journal, options_.resume, completed_);
-    if (options_.resume && journal_->is_new()) {
-      warn({fmt::format("there was no journal {} to resume from, so every job runs",
-                        quote(options_.journal))});
+int print_commands(const QueueOptions& options, JobSource& source) {
+  CompletedJobs completed;
+  if (options.resume) completed.add_files(journal_files(options.journal));
+  Backlog backlog(source, options.command_template, options.part, &completed, [] {});
+  for (std::string text; !backlog.exhausted(); print(std::exchange(text, {}))) {
+    while (text.size() < 65536 && backlog.has_job()) {
+      const QueuedJob job = backlog.take();
+      text += job.command.shown(job.record.number) + '\n';
     }
-    if (journal_ && journal_->damaged_lines() > 0) {
-      warn({fmt::format("the journal has {}, so a job that ended then runs again",
-                        count_of(journal_->damaged_lines(), "torn or damaged line"))});
-    }
-    make_directories(options_.log_directory);
+    warn(source.take_warnings());
+    if (text.empty() && !backlog.exhausted())
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  return 0;
+}
 
-  /// A failure of ours stops new jobs. Those that are running have cost too much to throw away.
-  template <typename Step>
-  void guarded(Step step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      if (!std::exchange(broken_, true)) progress_.say(error.what());
-      status_ = status_for(error);
-    }
+/// mpirun ends all its ranks when one fails, and so would end the other nodes' jobs.
+void wait_for_other_nodes(const QueueOptions& options, Clock::time_point started) {
+  using namespace std::chrono_literals;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::this_thread::sleep_until(started + 2s);  // They may not all have begun.
+  for (const auto& file : journal_files(options.journal)) {
+    while (is_in_use(file)) std::this_thread::sleep_for(250ms);
   }
-
-  [[nodiscard]] bool draining() const { return status_ || supervisor_.abandoned(); }
-
-  bool have_job() {
-    loop_.forget(lines_.descriptor());
-    if (backlog_.has_job()) return true;
-    if (!lines_.finished()) loop_.on_readable(lines_.descriptor(), [] {});
-    return false;
-  }
-
-  void start_jobs() {
-    while (!draining() && have_job()) {
-      auto place = placer_.take();
-      for (const auto& item : placer_.new_faults()) progress_.say(item);
-      if (!place) {
-        if (placer_.blocked_by_others()) wait_for_others();
-        return;
-      }
-      start(running_.emplace(running_.end(), loop_, supervisor_, options_, backlog_.take(),
-                             std::move(*place)));
-    }
-    if (draining()) loop_.forget(lines_.descriptor());
-    placer_.stop_waiting();
-  }
-
-  // Nothing tells us when a lease ends or memory is freed.
-  void wait_for_others() {
-    poll_.start(25ms, [] {});
-    if (running_.empty() && !std::exchange(said_waiting_, true)) {
-      progress_.say("waiting for a GPU to be free (see 'rankbind gpus')");
-    }
-  }
-
-  void start(Handle attempt) {
-    const auto on_end = [this, attempt](const Attempt::Outcome& outcome) {
-      record_end(*attempt, outcome);
-      retire(attempt);
-    };
-    try {
-      attempt->start(environment_, on_end);
-    } catch (const Error& error) {
-      const int status = status_for(error);
-      if (status == exit_status::not_found || status == exit_status::not_executable) {
-        return on_end({status, error.what()});
-      }
-      backlog_.put_back(std::move(attempt->job));
-      retire(attempt);
-      throw;
-    }
-  }
-
-  void record_end(Attempt& attempt, const Attempt::Outcome& outcome) {
-    const std::string& failure = outcome.failure;
-    JobRecord& record = attempt.job.record;
-    if (outcome.left_processes && failure.empty()) {
-      progress_.say(fmt::format("job {} left processes running, which were killed", record.number));
-    }
-    record.end = std::chrono::system_clock::now();
-    record.status = outcome.status;
-    record.failure = failure;
-    if (journal_) {
-      guarded([&] { journal_->append(record); });
-      if (!sync_.running()) sync_.start(1s, [this] { guarded([this] { journal_->sync(); }); });
-    }
-    if (stopping_ || supervisor_.abandoned()) return;
-
-    const bool again = !failure.empty() && record.attempt <= options_.retries && !draining();
-    if (!failure.empty()) {
-      progress_.say(fmt::format("job {} {}{}; see {}", record.number, failure,
-                                again ? ", and will be tried again" : "", record.log));
-    }
-    if (again) {
-      ++record.attempt;
-      return backlog_.put_back(std::move(attempt.job));
-    }
-    progress_.finished(record, attempt.elapsed());
-    if (!failure.empty() && options_.halt && !status_) status_ = exit_status::check_failed;
-  }
-
-  void retire(Handle attempt) {
-    placer_.give_back(attempt->place, attempt->elapsed());
-    running_.erase(attempt);
-  }
-
-  void on_signal(RelayedSignal signal) {
-    if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
-      return supervisor_.signal_children(signal.number);
-    }
-    status_ = exit_status::of_signal(signal.number);
-    if (signal.number == SIGINT && !std::exchange(interrupted_, true) && !stopping_) {
-      return progress_.say(fmt::format("finishing {}; Ctrl-C again stops them",
-                                       count_of(length(running_), "running job")));
-    }
-    std::ranges::for_each(running_, &Attempt::note_stop);
-    if (std::exchange(stopping_, true) && signal.number == SIGINT) return supervisor_.kill_all();
-    supervisor_.end_all({SIGTERM}, options_.grace);
-  }
-
-  void redraw() {
-    std::vector<Progress::Running> jobs;
-    jobs.reserve(running_.size());
-    for (const Attempt& one : running_) {
-      jobs.push_back({&one.job.record, &one.place, one.elapsed()});
-    }
-    // In the background, the display would write over whatever the user is doing.
-    if (supervisor_.in_foreground(STDERR_FILENO)) progress_.draw(jobs);
-    redraw_.start(250ms, [this] { redraw(); });
-  }
-
-  const QueueOptions& options_;
-  JobLines& lines_;
-  JobPlacer placer_;
-  EventLoop loop_;
-  Supervisor supervisor_;
-  Progress progress_;
-  Environment environment_;
-  CompletedJobs completed_;
-  std::optional<Journal> journal_;
-  Backlog backlog_;
-  std::list<Attempt> running_;
-  Timer poll_{loop_};
-  Timer sync_{loop_};
-  Timer redraw_{loop_};
-
-  /// Once it is set, no more jobs start.
-  std::optional<int> status_;
-  bool interrupted_ = false;
-  bool stopping_ = false;
-  bool broken_ = false;
-  bool said_waiting_ = false;
-};
+}
 
 }  // namespace
 
+std::string name_for_records(const QueueOptions& options) {
+  const std::string& file = options.file.empty() ? options.csv_file : options.file;
+  std::error_code error;
+  const auto status = std::filesystem::status(file, error);
+  const bool is_stream = file.empty() || file == "-" || file == "/dev/stdin" ||
+                         file.starts_with("/dev/fd/") ||
+                         (exists(status) && !is_regular_file(status));
+  return is_stream ? "rankbind-queue" : file;
+}
+
 int run_queue(QueueOptions options) {
-  JobLines lines(options.file);
-  const bool has_name = lines.total() && options.file != "-" &&
-                        !options.file.starts_with("/dev/fd/") && options.file != "/dev/stdin";
-  const std::string stem = has_name ? options.file : "rankbind-queue";
-  if (options.journal.empty()) options.journal = stem + ".journal";
-  if (options.log_directory.empty()) options.log_directory = stem + ".logs";
-  options.placement.request.pool = kernel::affinity();
+  const auto source = open_source(options);
+  if (options.dry_run) return print_commands(options, *source);
+
   options.placement.needs_sensors = true;
-  return run_guarded(false,
-                     [&](Guard guard) { return QueueRun(options, lines, std::move(guard)).run(); });
+  const auto started = Clock::now();
+  const int status = run_jobs(options, *source);
+  const bool failed = status == exit_status::check_failed || status == exit_status::internal;
+  if (failed && options.part.nodes > 1) wait_for_other_nodes(options, started);
+  return status;
 }
 
 }  // namespace rankbind

@@ -2,6 +2,8 @@
 
 #include "base/placement.hpp"
 #include "queue/job_placer.hpp"
+#include "queue/queue_part.hpp"
+#include "queue/sweep.hpp"
 #include "supervise/supervisor.hpp"
 
 namespace rankbind {
@@ -11,6 +13,12 @@ struct QueueOptions {
   /// "-" is stdin.
   std::string file;
   std::optional<std::string> command_template;
+  bool verbatim = false;
+  /// A sweep has these in place of a job file.
+  std::vector<GridAxis> grid;
+  std::string csv_file;
+  QueuePart part;
+  bool dry_run = false;
   JobPlacerOptions placer;
   int retries = 0;
   std::optional<std::chrono::milliseconds> timeout;
@@ -22,6 +30,9 @@ struct QueueOptions {
   std::string journal;
   std::string log_directory;
 };
+
+/// What the journal and the logs are named after.
+std::string name_for_records(const QueueOptions& options);
 
 /// Runs the jobs, and returns the exit status.
 int run_queue(QueueOptions options);

@@ -6,6 +6,7 @@
 #include "handover/find_launcher.hpp"
 #include "model/slurm.hpp"
 #include "os/kernel.hpp"
+#include "plan/planner.hpp"
 #include "process/own_share.hpp"
 #include "render/plan_text.hpp"
 #include "run/local_ranks.hpp"
@@ -70,7 +71,11 @@ Reservation place_ranks(const Topology& topology, Request request, const Program
     find_program(program.programs[0].command[0], request.environment);
     return reserve(topology, request, task, program.dry_run);
   }
-  return {task ? plan_for_task(topology, request, *task, *request.pool) : plan(topology, request)};
+  if (task) return {plan_for_task(topology, request, *task, *request.pool)};
+  Plan result = plan(topology, request);
+  for (auto& warning : per_gpu_collisions(topology, request, result))
+    result.warnings.push_back(std::move(warning));
+  return {std::move(result)};
 }
 
 }  // namespace

@@ -1,15 +1,20 @@
 #include "run/local_ranks.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <thread>
 
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "model/launchers.hpp"
+#include "os/processes.hpp"
 #include "plan/rank_environment.hpp"
 #include "process/apply.hpp"
+#include "process/running_jobs.hpp"
 #include "render/activity_text.hpp"
 #include "render/plan_text.hpp"
 #include "run/prefix.hpp"
@@ -68,14 +73,34 @@ class RankSupervision {
  private:
   void time_out(std::chrono::duration<double> limit) {
     if (ending_) return;
+    const auto ranks = local_.outer_launcher != 0 ? activity_of_node() : activity_of_own_ranks();
+    const auto message = fmt::format("the job timed out after {} s", limit.count());
+    end(exit_status::timed_out, ranks.empty() ? "" : message);
+    for (const auto& line : activity_lines(ranks)) output_.say("  " + line);
+  }
+
+  [[nodiscard]] std::vector<RankActivity> activity_of_own_ranks() const {
     std::vector<RankActivity> ranks;
     ranks.reserve(local_.ranks.size());
     for (const RankPlan& rank : local_.ranks) {
       ranks.push_back({rank.rank, pids_[index_of(rank)], wire_up_.stage(index_of(rank))});
     }
     sample_activity(ranks);
-    end(exit_status::timed_out, fmt::format("the job timed out after {} s", limit.count()));
-    for (const auto& line : activity_lines(ranks)) output_.say("  " + line);
+    return ranks;
+  }
+
+  // The outer launcher ends all ranks with the first. So that one reports for the node, and the
+  // others give it the time.
+  std::vector<RankActivity> activity_of_node() {
+    turn_to_report_.reset(
+        open(fmt::format("/proc/{}", local_.outer_launcher).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!turn_to_report_ || !proc_is_ours()) return activity_of_own_ranks();
+    if (flock(turn_to_report_.get(), LOCK_EX | LOCK_NB) != 0) {
+      std::this_thread::sleep_for(1s);
+      return {};
+    }
+    auto ranks = find_running_jobs(local_.outer_launcher)[local_.outer_launcher].ranks;
+    return ranks.empty() ? activity_of_own_ranks() : ranks;
   }
 
   void wait_for_leftovers() {
@@ -207,6 +232,7 @@ class RankSupervision {
   WireUp wire_up_;
   /// 0 for a rank that is not running.
   std::vector<pid_t> pids_ = std::vector<pid_t>(local_.ranks.size());
+  Fd turn_to_report_;
   Timer timeout_{loop_};
   Timer late_exit_{loop_};
   std::optional<int> status_;

@@ -8,23 +8,25 @@
 #include "base/messages.hpp"
 #include "lease/gpu_pool.hpp"
 #include "os/kernel.hpp"
+#include "plan/gpu_choice.hpp"
 #include "process/own_share.hpp"
 
 namespace rankbind {
 namespace {
 
 /// `tasks` of this job, this one included, each ask the pool for the same.
-std::vector<int> wait_for_gpus(const GpuPool& pool, std::vector<GpuLock>& locks, int count,
-                               int tasks, bool dry_run) {
+std::vector<int> wait_for_gpus(const GpuPool& pool, Leases& leases, int count, int tasks,
+                               bool dry_run) {
   using namespace std::chrono_literals;
   const GpuNeeds needs{count};
   const auto wanted = count_of(count, "GPU");
   for (bool first = true;; first = false) {
-    if (auto chosen = pool.lease(locks, needs, true)) {
+    const auto fit = pool.sufficient(needs);
+    if (auto chosen = leases.take(fit, count, true)) {
       std::ranges::sort(*chosen);
       return std::move(*chosen);
     }
-    const int healthy = length(pool.sufficient(needs));
+    const int healthy = length(fit);
     if (healthy < count) {
       reject("--reserve needs {}, but the job has {} (see 'rankbind gpus')", wanted,
              count_of(healthy, "healthy GPU"));
@@ -83,13 +85,14 @@ Reservation reserve(const Topology& topology, Request request,
   const bool others_hidden = cpus.own && usable_gpus(topology).size() < topology.gpus.size();
   request.pool = others_hidden && request.cores != CoreMode::shared ? *cpus.own : cpus.common;
   if (request.cores == CoreMode::split) request.cores = CoreMode::per_gpu;
-  if (!request.ranks && request.gpus.empty()) request.ranks = 1;
+  if (!request.ranks && (request.gpus.empty() || request.gpus_are_default)) request.ranks = 1;
+  fit_default_gpus(topology, request);
   request.ranks = length(plan(topology, request).ranks);  // A bad request should not wait first.
   if (task) number_across_tasks(request, *task);
 
   const GpuPool pool(topology, request.environment, request.gpus);
-  auto locks = pool.open_locks();
-  const auto chosen = wait_for_gpus(pool, locks, *request.ranks * request.gpus_per_rank,
+  Leases leases = pool.open_leases();
+  const auto chosen = wait_for_gpus(pool, leases, *request.ranks * request.gpus_per_rank,
                                     task && !cpus.own ? task->tasks_here() : 1, dry_run);
   Plan ours = plan(topology, pool.narrow(request, chosen));
   const bool users_choice = request.cores == CoreMode::shared || request.cpus;
@@ -101,7 +104,7 @@ Reservation reserve(const Topology& topology, Request request,
         "the ranks may share CPUs with the holder of GPU {}, {}", overlapping.str(),
         request.cores == CoreMode::per_gpu ? "as there are too few" : "under this --cores"));
   }
-  return {std::move(ours), std::move(locks)};
+  return {std::move(ours), std::move(leases)};
 }
 
 }  // namespace rankbind

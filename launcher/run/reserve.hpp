@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lease/gpu_lock.hpp"
+#include "lease/leases.hpp"
 #include "model/launchers.hpp"
 
 namespace rankbind {
@@ -8,7 +8,7 @@ namespace rankbind {
 /// A plan whose GPUs are leased for as long as it lasts.
 struct Reservation {
   Plan plan;
-  std::vector<GpuLock> leases;
+  std::optional<Leases> leases;
 };
 
 /// Waits until the request's ranks can have GPUs to themselves, and plans them on those GPUs' own

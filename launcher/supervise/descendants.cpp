@@ -20,18 +20,8 @@ std::vector<Descendant> find_descendants() {
   for (const pid_t pid : family_of(processes, getpid())) {
     if (pid == getpid()) continue;
     const ProcessStatus& status = processes.at(pid);
-    found.push_back({pid, status.group, status.state == 'R' || status.state == 'D'});
+    found.push_back({pid, status.parent, status.group, status.state == 'R' || status.state == 'D'});
   }
-  return found;
-}
-
-std::vector<Descendant> find_marked_descendants(pid_t group, const std::string& mark) {
-  auto found = find_descendants();
-  std::erase_if(found, [&](const Descendant& process) {
-    if (process.group == group) return false;
-    const std::string entries = process_file(process.pid, "environ");
-    return !contains(split(entries, '\0'), mark);
-  });
   return found;
 }
 

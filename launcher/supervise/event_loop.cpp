@@ -59,6 +59,12 @@ void EventLoop::turn(bool wait) {
   }
 }
 
+void EventLoop::postpone_timers(Clock::duration delay) {
+  for (const auto& [deadline, timer] : std::exchange(deadlines_, {})) {
+    timer->deadline_ = deadlines_.emplace(deadline + delay, timer);
+  }
+}
+
 void Timer::start(Clock::duration delay, EventLoop::Handler handler) {
   stop();
   handler_ = std::move(handler);

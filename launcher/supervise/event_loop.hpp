@@ -28,6 +28,7 @@ class EventLoop {
 
   /// Handles what is ready. If `wait` is set and nothing is, waits until something is.
   void turn(bool wait = true);
+  void postpone_timers(Clock::duration delay);
 
  private:
   friend class Timer;

@@ -78,7 +78,7 @@ Outcome relay_signals(pid_t supervisor, const Fd& relay) {
       pass_on({SIGTSTP, info.si_code == SI_KERNEL});
       take_default_action(number);  // We stop here, unless no shell could continue us.
       pass_on({SIGCONT, false});
-    } else if (number > 0 && number != SIGPIPE) {
+    } else if (number > 0 && number != SIGPIPE && number != SIGXFSZ) {
       pass_on({number, info.si_code == SI_KERNEL && number != SIGHUP});
     }
   }
@@ -89,8 +89,8 @@ Outcome relay_signals(pid_t supervisor, const Fd& relay) {
 sigset_t supervised_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number :
-       {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU, SIGPIPE}) {
+  for (const int number : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN,
+                           SIGTTOU, SIGPIPE, SIGXFSZ}) {
     sigaddset(&signals, number);
   }
   // Under nohup, the whole job goes on ignoring it.

@@ -7,7 +7,9 @@ namespace rankbind {
 
 using namespace std::chrono_literals;
 
-void LeftoverWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done) {
+void LeftoverWatch::start(Finder find, Clock::duration grace, std::function<void(bool)> on_done,
+                          bool asked_to_end) {
+  asked_to_end_ = asked_to_end;
   find_ = std::move(find);
   on_done_ = std::move(on_done);
   last_active_ = Clock::now();
@@ -21,7 +23,7 @@ void LeftoverWatch::look() {
   // A process that is asleep whenever we look may have run in between. Its schedstat shows that.
   std::string run_times;
   for (const Descendant& process : left) run_times += process_file(process.pid, "schedstat");
-  if (std::exchange(run_times_, run_times) != run_times || left != seen_ ||
+  if (std::exchange(run_times_, run_times) != run_times || asked_to_end_ || left != seen_ ||
       std::ranges::any_of(left, &Descendant::busy)) {
     last_active_ = now;
   }

@@ -14,7 +14,9 @@ class LeftoverWatch {
   using Finder = std::function<std::vector<Descendant>()>;
 
   /// Watches the processes that `find` lists. `on_done` learns whether any is left.
-  void start(Finder find, Clock::duration grace, std::function<void(bool)> on_done);
+  /// `asked_to_end` gives even idle ones all of the grace, as they may be saving their work.
+  void start(Finder find, Clock::duration grace, std::function<void(bool)> on_done,
+             bool asked_to_end = false);
 
  private:
   void look();
@@ -26,6 +28,7 @@ class LeftoverWatch {
   Clock::time_point last_active_;
   std::vector<Descendant> seen_;
   std::string run_times_;
+  bool asked_to_end_ = false;
 };
 
 }  // namespace rankbind

@@ -74,6 +74,7 @@ int set_up_and_exec(const Child& child, const ExecArguments& image, const Origin
                     pid_t parent) {
   if (prctl(PR_SET_PDEATHSIG, child.death_signal) != 0 || getppid() != parent) return ESRCH;
   if (setpgid(0, child.group) != 0) return errno;
+  if (child.is_subreaper) prctl(PR_SET_CHILD_SUBREAPER, 1);
   for (const auto& [ours, theirs] : child.descriptors) {
     if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;
   }

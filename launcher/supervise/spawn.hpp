@@ -27,6 +27,8 @@ struct Child {
   std::string directory;
   /// What it gets if we die.
   int death_signal = SIGKILL;
+  /// Its descendants stay its own when their parents end.
+  bool is_subreaper = false;
 };
 
 /// What this process had before it began to start others.

@@ -1,6 +1,7 @@
 #include "supervise/supervisor.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -100,7 +101,8 @@ void Supervisor::read_own_signals() {
     const int number = static_cast<int>(info.ssi_signo);
     if (number == SIGCHLD) {
       reap();
-    } else if (number != SIGPIPE && number != SIGTSTP && number != SIGTTIN && number != SIGTTOU) {
+    } else if (number != SIGPIPE && number != SIGXFSZ && number != SIGTSTP && number != SIGTTIN &&
+               number != SIGTTOU) {
       handle({number, false}, false);
     }
   }
@@ -117,7 +119,7 @@ void Supervisor::read_relay() {
 }
 
 void Supervisor::handle(RelayedSignal signal, bool relayed) {
-  if (signal.number == SIGTSTP || signal.number == SIGCONT) return signal_all(signal);
+  if (signal.number == SIGTSTP) return suspend(signal);
   // Slurm and pkill signal both of our processes. That is one signal, not a second Ctrl-C.
   const auto now = Clock::now();
   if (signal.number == last_signal_.number && relayed != last_signal_.relayed &&
@@ -127,6 +129,22 @@ void Supervisor::handle(RelayedSignal signal, bool relayed) {
   }
   last_signal_ = {signal.number, relayed, now};
   on_signal_(signal);
+}
+
+// Until the guard says that it has been continued, or dies, nothing starts and no time counts.
+void Supervisor::suspend(RelayedSignal signal) {
+  const auto start = Clock::now();
+  signal_all(signal);
+  // SIGTSTP does nothing to a process that ignores it, or that has left our session.
+  pollfd relay{guard_.relay.get(), POLLIN, 0};
+  if (poll(&relay, 1, 50) == 0) {
+    for (const Descendant& process : find_descendants()) {
+      if (process.group != guard_.group) kill(process.pid, SIGSTOP);
+    }
+  }
+  std::ignore = read(guard_.relay.get(), &signal, sizeof signal);
+  signal_all({SIGCONT});
+  loop_.postpone_timers(Clock::now() - start);
 }
 
 // A child outside the terminal's group that touches the terminal would stay stopped for ever.

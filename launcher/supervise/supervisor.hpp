@@ -44,6 +44,7 @@ class Supervisor {
   void kill_all();
 
   [[nodiscard]] int children() const { return static_cast<int>(children_.size()); }
+  [[nodiscard]] bool has_child(pid_t pid) const { return children_.contains(pid); }
   /// Whether no descendant is left, other than any that we may not kill.
   [[nodiscard]] bool empty() const { return empty_; }
   /// Whether the guard has died, so that nobody is waiting for us.
@@ -66,6 +67,7 @@ class Supervisor {
   void read_own_signals();
   void read_relay();
   void handle(RelayedSignal signal, bool relayed);
+  void suspend(RelayedSignal signal);
   void on_stop(pid_t pid, int number);
   void reap();
 

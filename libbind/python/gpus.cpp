@@ -50,6 +50,13 @@ void add_inventory(nb::module_& module) {
                    [](const GpuStatus& gpu) {
                      return gpu.holder ? std::optional(gpu.holder->pid) : std::nullopt;
                    })
+      .def_prop_ro("waiter_pids",
+                   [](const GpuStatus& gpu) {
+                     std::vector<int> pids;
+                     pids.reserve(gpu.waiters.size());
+                     for (const LeaseHolder& waiter : gpu.waiters) pids.push_back(waiter.pid);
+                     return pids;
+                   })
       .def_prop_ro("failed", &GpuStatus::failed)
       .def_prop_ro("free", &GpuStatus::free)
       .def("__repr__", [](const GpuStatus& gpu) {
@@ -72,7 +79,14 @@ void add_inventory(nb::module_& module) {
 
   nb::class_<Inventory>(module, "Inventory",
                         "The GPUs that this process sees. Each query reads them afresh.")
-      .def(nb::init<>())
+      .def(nb::init<bool>(), nb::kw_only(), "use_gpus"_a = true)
+      .def("uses_gpus", &Inventory::uses_gpus)
+      .def("nvml_error",
+           [](const Inventory& inventory) {
+             return inventory.nvml_error().empty() ? std::nullopt
+                                                   : std::optional(inventory.nvml_error());
+           })
+      .def("warnings", &Inventory::warnings)
       .def("gpus", &Inventory::gpus, WithoutGil())
       .def("cuda_available", &Inventory::cuda_available)
       .def("gpu_count", &Inventory::gpu_count)
@@ -89,6 +103,7 @@ void add_inventory(nb::module_& module) {
           "dry_run"_a = false);
 
   module.def("slots_of_model", &slots_of_model, "model"_a, "memory"_a = nb::none());
+  module.def("is_rated_model", &is_rated_model, "model"_a);
   module.def("models_with_slots", &models_with_slots, "least"_a);
 
   using Watcher = Closable<Monitor>;

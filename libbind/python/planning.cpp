@@ -43,6 +43,7 @@ std::tuple<std::string, std::string, std::string> plan_node(const std::string& n
   Settings settings = Settings::from_files(request.environment);
   for (const auto& [key, value] : options) settings.overrule(key, value);
   fill_defaults(request, settings.request());
+  request.environment.merge(settings.variables());
   if (is_here) request.pool = pool_before_binding();
   const Plan result = plan(topology, request);
   return {plan_json(result), plan_text(result),

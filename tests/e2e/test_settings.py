@@ -117,6 +117,24 @@ def test_settings_choose_no_mode(config, two_gpus):
     assert rankbind("-x", "TEST_A=2", "-n", 1, "probe", env=env).probes()[0]["env"]["TEST_A"] == "2"
 
 
+def test_lists_for_the_whole_node_yield_to_a_part_of_it(config):
+    env = config('gpus = [3, 2, 1, 0]\ncpus = "1-7,200-207"')
+    plan = ["plan", "--json", "--topology", EXAMPLE, "--bind-to", "network"]
+    for mask, ids in [("0,1,2,3,4", [3, 2, 1, 0]), ("0,1,7", [1, 0]), ("6", [6])]:
+        ranks = rankbind(*plan, env=env | {"CUDA_VISIBLE_DEVICES": mask}).json()["ranks"]
+        assert [rank["gpus"][0]["id"] for rank in ranks] == ids
+
+
+def test_the_users_variables_come_before_settings(config):
+    env = config('genv = ["A=site", "B=site", "OMP_NUM_THREADS=7"]\nomp-places = "cores"')
+    show = ["-n", 1, "sh", "-c", "echo $A $B $OMP_PLACES"]
+    assert rankbind(*show, env=env).out == "site site cores\n"
+    assert rankbind(*show, env=env | {"A": "mine", "OMP_PROC_BIND": "false"}).out == "mine site\n"
+    assert rankbind("--torch", *show, env=env).out == "site site\n"
+    assert "OMP_NUM_THREADS" not in rankbind("plan", "--json", env=env).json()["ranks"][0]["env"]
+    assert python("rankbind.bind_rank(); print(os.environ['B'])", env=env).out == "site\n"
+
+
 def test_the_library_follows_them(config, two_gpus):
     env = config(f'spare-cores = "1/node"\ntopology = "{two_gpus}"')
     shares = "rankbind.plan({0}).ranks[0], rankbind.bind_rank({0})"

@@ -1,6 +1,7 @@
 """Inventory, leases, the monitor and the scheduler, through the program and Python."""
 
 import os
+import shutil
 import signal
 from contextlib import ExitStack
 
@@ -191,6 +192,69 @@ def test_a_large_request_is_not_starved_by_a_busy_queue(node):
     with node.start("queue", node.write("jobs", ["sleep 0.05", "sleep 0.07"] * 5000)):
         wait_until(node.records)
         assert node.run("--reserve", "-n", 2, "true", timeout=30).status == 0
+
+
+def test_waiters_are_shown_and_served_in_order_unless_stopped(node):
+    def waiting():
+        return [waiter["pid"] for waiter in node.gpus()[1]["waiters"]]
+
+    with ExitStack() as stack:
+        holder = stack.enter_context(node.start("--reserve", "-g", 0, "sleep", 600))
+        wait_until(lambda: node.gpus()[0]["holder"])
+        pids = []
+        for name, ranks in [("large", 2), ("small", 1), ("last", 2)]:
+            script = f"[ $RANKBIND_RANK != 0 ] || echo {name} >>ran"
+            job = stack.enter_context(node.start("--reserve", "-n", ranks, "sh", "-c", script))
+            pids.append(job.process.pid)
+            wait_until(lambda: waiting() == pids)
+        assert node.lines("ran") == [] and f"(pid {pids[0]}), " in node.run("gpus").out
+
+        os.kill(pids[0], signal.SIGSTOP)
+        wait_until(lambda: node.lines("ran") == ["small"])
+        os.kill(pids[0], signal.SIGCONT)
+        wait_until(lambda: waiting() == [pids[0], pids[2]])
+        holder.process.terminate()
+        wait_until(lambda: node.lines("ran") == ["small", "large", "last"])
+
+
+def test_a_lease_outlives_its_file(node):
+    with node.start("--reserve", "-g", 0, "sleep", 600) as job:
+        wait_until(lambda: node.gpus()[0]["holder"])
+        shutil.rmtree(node.directory / "leases")
+        assert node.gpus()[0]["holder"]["pid"] == job.process.pid
+        assert node.run("--reserve", "probe").probes()[0]["env"]["CUDA_VISIBLE_DEVICES"] == "1"
+    wait_until(lambda: node.gpus()[0]["free"])
+
+
+def test_per_gpu_launches_that_would_collide_say_so(two_gpus, four_gpus):
+    launch = ["--cores", "per-gpu", "-g", 0, "true"]
+    assert rankbind("--topology", two_gpus, *launch).ok().err == ""
+    assert "one on GPU 1 would share" in rankbind("--topology", four_gpus, *launch).ok().err
+
+
+def test_an_inventory_says_why_it_has_no_gpus(node):
+    script = """from rankbind.gpus import *
+one = Inventory({})
+print(json.dumps([one.gpu_count(), one.uses_gpus(), one.nvml_error(), one.warnings()]))"""
+    assert node.python(script.format("")).json() == [2, True, None, []]
+    assert node.python(script.format("use_gpus=False")).json() == [
+        0,
+        False,
+        None,
+        ["GPU use is switched off"],
+    ]
+    node.env |= {"CUDA_VISIBLE_DEVICES": "7", "NVML_STAND_IN": "/nonexistent"}
+    count, _, error, warnings = node.python(script.format("")).json()
+    assert (
+        count == 0 and "nvmlInit fails with error" in error and "'7' is not a valid" in warnings[0]
+    )
+
+
+def test_current_models_are_rated_and_others_known_to_be_guesses(node):
+    script = """from rankbind.gpus import *
+names = ["NVIDIA GH200 480GB", "AMD Instinct MI300X", "nonsense"]
+print(json.dumps([[slots_of_model(name), is_rated_model(name)] for name in names]))"""
+    assert node.python(script).json() == [[48, True], [96, True], [2, False]]
 
 
 def test_the_monitor_reports_status_and_each_fault_once(node):

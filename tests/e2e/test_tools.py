@@ -5,21 +5,13 @@ import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 from harness import CPUS, ENVIRONMENT, ROOT, SILENCE, rankbind, run
+from jobs import wait_until
 from topologies import gpu, machine
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def test_spare_cores_on_the_kernel(vm):
@@ -79,9 +71,8 @@ def mps(tmp_path, xml):
 
 
 def assert_stopped(log):
-    (_, pid, _, pipes), _ = wait_until(
-        lambda: "quit" in log.read_text() and [*map(str.split, log.read_text().splitlines())]
-    )
+    wait_until(lambda: "quit" in log.read_text())
+    _, pid, _, pipes = log.read_text().splitlines()[0].split()
     wait_until(lambda: not Path(pipes).parent.exists())
     wait_until(
         lambda: not psutil.pid_exists(int(pid)) or psutil.Process(int(pid)).status() == "zombie"
@@ -119,6 +110,13 @@ def test_a_timeout_says_what_each_rank_did():
     lines = result.err.splitlines()[1:]
     assert re.search(r"rank 2 \(pid \d+\): running, \d+% CPU, .* not reached MPI_Init", lines[0])
     assert "rank 0: ended" in lines[1] and "ranks 1,3: blocked" in lines[2] and len(lines) == 3
+
+
+def test_the_first_wrapped_rank_to_time_out_reports_for_its_node():
+    late = f"[ $PMI_RANK = 0 ] || sleep 0.5; exec rankbind --timeout 1 sh -c '{MIXED.replace('exit', 'exec sleep 60')}'"
+    result = run("mpiexec.hydra", "-n", 3, "sh", "-c", late)
+    assert result.err.count("timed out") == 1
+    assert re.search(r"rank 2 \(pid \d+\): running.*\n.*ranks 0-1: blocked", result.err)
 
 
 STRAGGLER = """

@@ -68,8 +68,8 @@ void pmi_messages(const std::string& text) {
   for (int rank = 0; const auto line : split(text, '\n')) protocol.handle(rank++ % 2, line);
 }
 
-std::vector<std::string> job_lines(std::string_view text, std::size_t piece) {
-  JobLineParser parser;
+std::vector<std::string> job_lines(std::string_view text, std::size_t piece, LineKind kind) {
+  JobLineParser parser(kind);
   std::vector<std::string> lines;
   for (; !parser.finished(); text.remove_prefix(std::min(piece, text.size()))) {
     parser.feed(text.substr(0, piece));
@@ -79,17 +79,22 @@ std::vector<std::string> job_lines(std::string_view text, std::size_t piece) {
 }
 
 void job_file(const std::string& text) {
-  const auto lines = job_lines(text, text.size());
-  require(job_lines(text, 3) == lines);
+  const auto lines = job_lines(text, text.size(), LineKind::values);
+  require(job_lines(text, 3, LineKind::values) == lines);
   Child child{.environment = {{"PATH", "/nowhere"}}};
   if (!lines.empty()) {
-    JobCommand(complete_template(lines.front()), lines.back()).fill(child, "0,1", 1);
+    JobCommand(complete_template(lines.front()), {lines.back(), {{"a", "b c"}}})
+        .fill(child, "0,1", 1);
   }
+  require(job_lines(text, 3, LineKind::commands) ==
+          job_lines(text, text.size(), LineKind::commands));
 }
 
 void journal(const std::string& text) {
   CompletedJobs completed;
-  for (const auto line : split(text, '\n')) completed.read_line(line);
+  for (const auto line : split(text, '\n')) {
+    read_journal_line(line, [&](const Json& record) { completed.add(record); });
+  }
 }
 
 void check_lines(const std::string& text) {

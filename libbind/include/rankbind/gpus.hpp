@@ -40,6 +40,8 @@ struct GpuStatus {
   std::vector<std::string> faults;
   int slots = 0;
   std::optional<LeaseHolder> holder;
+  /// Those who wait for it, in the order in which they will be served.
+  std::vector<LeaseHolder> waiters;
 
   [[nodiscard]] bool failed() const { return !faults.empty(); }
   [[nodiscard]] bool free() const { return !failed() && !holder; }
@@ -49,6 +51,9 @@ struct GpuStatus {
 /// Rates a card's size. A model that is not in the table gets a slot for each 2 GiB of its memory,
 /// and at least 2.
 RANKBIND_API int slots_of_model(std::string_view model, std::optional<std::uint64_t> memory = {});
+
+/// Whether that table has the model. If not, and its memory is unknown, its 2 slots are a guess.
+RANKBIND_API bool is_rated_model(std::string_view model);
 
 /// The models in that table with at least this many slots, smallest first.
 RANKBIND_API std::vector<std::string> models_with_slots(int least);
@@ -87,6 +92,14 @@ class RANKBIND_API Inventory {
  public:
   Inventory();
   Inventory(Topology topology, const Environment& environment);
+  /// With false it has no GPUs, and asks no driver. RANKBIND_NO_GPU=1 does the same to every one.
+  explicit Inventory(bool use_gpus);
+
+  [[nodiscard]] bool uses_gpus() const { return uses_gpus_; }
+  /// What stopped NVML from starting. Empty if it started, or the GPUs are another vendor's.
+  [[nodiscard]] const std::string& nvml_error() const { return nvml_error_; }
+  /// What was met on the way, such as why GPUs are missing from the list.
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   [[nodiscard]] std::vector<GpuStatus> gpus() const;
 
@@ -104,6 +117,9 @@ class RANKBIND_API Inventory {
 
  private:
   std::shared_ptr<class GpuPool> pool_;
+  bool uses_gpus_ = true;
+  std::string nvml_error_;
+  std::vector<std::string> warnings_;
 };
 
 /// Watches GPUs from a thread of its own, until it is destroyed.

@@ -128,6 +128,10 @@ struct Request {
   SpareCores spare_cores;
   /// Each tile of an Intel card is a GPU. So it is anyway if there are ranks for all of them.
   bool tiles = false;
+  /// `gpus`, or `cpus`, is written for a whole node, so whatever the job lacks of it is passed
+  /// over.
+  bool gpus_are_default = false;
+  bool cpus_are_default = false;
   /// If not empty, these are the node's ranks, and only their variables are left to work out.
   std::vector<FixedRank> fixed_ranks;
 };

@@ -6,9 +6,24 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from rankbind import _core
-from rankbind._core import GpuStatus, Grant, Inventory, models_with_slots, slots_of_model
+from rankbind._core import (
+    GpuStatus,
+    Grant,
+    Inventory,
+    is_rated_model,
+    models_with_slots,
+    slots_of_model,
+)
 
-__all__ = ["GpuStatus", "Grant", "Inventory", "Monitor", "models_with_slots", "slots_of_model"]
+__all__ = [
+    "GpuStatus",
+    "Grant",
+    "Inventory",
+    "Monitor",
+    "is_rated_model",
+    "models_with_slots",
+    "slots_of_model",
+]
 
 _Value = TypeVar("_Value")
 

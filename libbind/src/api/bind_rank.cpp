@@ -155,6 +155,7 @@ RankPlan bind_own_share(RankBinding binding) {
   if (binding.request.cores == CoreMode::shared) settings.overrule("cores", "shared");
   if (binding.request.cores_per_rank) settings.overrule("cores-per-rank");
   fill_defaults(binding.request, settings.request());
+  binding.request.environment.merge(settings.variables());
 
   Discovery discovery{current_environment()};
   if (binding.topology_file.empty()) binding.topology_file = settings.topology_file(before);
@@ -166,6 +167,7 @@ RankPlan bind_own_share(RankBinding binding) {
              : plan_for_rank(topology, binding.request,
                              member.value_or(own_launcher({}, {.cpus = initial_cpus()})));
   rank.warnings.insert(rank.warnings.begin(), warnings.begin(), warnings.end());
+  rank.env.merge(settings.variables());
   if (!binding.given.empty()) rank.env.emplace(options_variable, options_text(binding));
   bind_process(rank, binding.verify);
   note_bind_rank(before, rank);

@@ -3,12 +3,32 @@
 #include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "discover/discover.hpp"
+#include "discover/nvml.hpp"
 #include "lease/gpu_pool.hpp"
 
 namespace rankbind {
 namespace {
 
-using Locks = std::vector<GpuLock>;
+bool is_switched_off(const Environment& environment) {
+  const std::string value = value_of(environment, "RANKBIND_NO_GPU");
+  return !value.empty() && value != "0";
+}
+
+Words missing_gpu_warnings(const Topology& topology, const Environment& environment) {
+  if (topology.gpus.empty())
+    return {"this machine shows no GPU on its PCI bus or through a driver"};
+  const VisibleGpus visible = job_gpus(topology, environment);
+  Words warnings{visible.fault, visible.doubt};
+  if (const auto withheld = topology.gpus.size() - usable_gpus(topology).size(); withheld > 0) {
+    warnings.push_back(fmt::format("the driver, container or device cgroup withholds {}",
+                                   count_of(static_cast<int>(withheld), "GPU")));
+  }
+  if (visible.devices.empty() && !visible.masks.empty())
+    warnings.push_back(visible.masks + " shows no GPU");
+  if (topology.allocated_gpus == IdSet()) warnings.emplace_back("Slurm gave this job no GPU");
+  std::erase(warnings, "");
+  return warnings;
+}
 
 std::vector<GpuStatus> free_of(std::vector<GpuStatus> gpus) {
   std::erase_if(gpus, [](const GpuStatus& gpu) { return !gpu.free(); });
@@ -21,12 +41,10 @@ int slots_of(const std::vector<GpuStatus>& gpus) {
   return sum;
 }
 
-std::optional<std::vector<int>> would_lease(const GpuPool& pool, Locks& locks,
+std::optional<std::vector<int>> would_lease(const GpuPool& pool, Leases& leases,
                                             const GpuNeeds& needs) {
   auto fit = pool.sufficient(needs);
-  std::erase_if(fit, [&](int device) {
-    return locks[device].other_holder() || locks[device].next_turn_is_anothers();
-  });
+  std::erase_if(fit, [&](int device) { return !leases.is_free(device); });
   if (length(fit) < needs.count) return std::nullopt;
   fit.resize(needs.count);
   return fit;
@@ -39,12 +57,27 @@ void Grant::release() {
   leases_.reset();
 }
 
-Inventory::Inventory()
-    : Inventory(describe_machine({.environment = current_environment(), .needs_uuids = true}),
-                current_environment()) {}
+Inventory::Inventory() : Inventory(true) {}
+
+Inventory::Inventory(bool use_gpus) {
+  Environment environment = current_environment();
+  if (!use_gpus) environment["RANKBIND_NO_GPU"] = "1";
+  const bool is_off = is_switched_off(environment);
+  *this = {
+      is_off ? Topology() : describe_machine({.environment = environment, .needs_uuids = true}),
+      environment};
+}
 
 Inventory::Inventory(Topology topology, const Environment& environment)
-    : pool_(std::make_shared<GpuPool>(std::move(topology), environment)) {}
+    : uses_gpus_(!is_switched_off(environment)) {
+  if (!uses_gpus_) topology.gpus.clear();
+  pool_ = std::make_shared<GpuPool>(std::move(topology), environment);
+  warnings_ = uses_gpus_ ? missing_gpu_warnings(pool_->topology(), environment)
+                         : Words{"GPU use is switched off"};
+  if (uses_gpus_ && traits(pool_->topology().vendor).runs_cuda && !pool_->driver_answers()) {
+    nvml::Session::open(&nvml_error_);
+  }
+}
 
 std::vector<GpuStatus> Inventory::gpus() const { return pool_->statuses(); }
 
@@ -72,9 +105,9 @@ std::optional<std::uint64_t> Inventory::largest_free_memory() const {
 
 std::optional<Grant> Inventory::allocate(const GpuNeeds& needs, bool dry_run) const {
   if (needs.count < 1) reject("an allocation needs at least 1 GPU, not {}", needs.count);
-  auto locks = std::make_unique<Locks>(pool_->open_locks());
-  const auto chosen =
-      dry_run ? would_lease(*pool_, *locks, needs) : pool_->lease(*locks, needs, false);
+  auto leases = std::make_unique<Leases>(pool_->open_leases());
+  const auto chosen = dry_run ? would_lease(*pool_, *leases, needs)
+                              : leases->take(pool_->sufficient(needs), needs.count, false);
   if (!chosen) return std::nullopt;
 
   Grant grant;
@@ -86,7 +119,7 @@ std::optional<Grant> Inventory::allocate(const GpuNeeds& needs, bool dry_run) co
   grant.env = std::move(mask.set);
   grant.unset = std::move(mask.unset);
   if (!dry_run) {
-    grant.leases_ = {locks.release(), [](void* held) { delete static_cast<Locks*>(held); }};
+    grant.leases_ = {leases.release(), [](void* held) { delete static_cast<Leases*>(held); }};
   }
   return grant;
 }

@@ -30,6 +30,22 @@ void limit_shape(std::string_view text) {
   }
 }
 
+/// An ordered object searches all its keys for each new one. These are known to differ already.
+Json with_keys_sorted(nlohmann::json&& value) {
+  if (!value.is_structured()) return value;
+  if (value.is_array()) {
+    Json::array_t items;
+    items.reserve(value.size());
+    for (auto& item : value) items.push_back(with_keys_sorted(std::move(item)));
+    return items;
+  }
+  Json::object_t members;
+  members.reserve(value.size());
+  for (const auto& [key, item] : value.items())
+    members.emplace_back(key, with_keys_sorted(std::move(item)));
+  return members;
+}
+
 }  // namespace
 
 std::string to_text(const Json& value, int indent) {
@@ -44,7 +60,9 @@ bool is_utf8(const std::string& text) {
 Json parse_json(std::string_view text) {
   limit_shape(text);
   try {
-    return Json::parse(text);
+    constexpr std::size_t short_enough = 16 << 10;
+    return text.size() < short_enough ? Json::parse(text)
+                                      : with_keys_sorted(nlohmann::json::parse(text));
   } catch (const Json::exception& error) {
     reject("it is not valid JSON: {}", plain_message(error));
   }

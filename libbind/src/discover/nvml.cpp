@@ -2,17 +2,28 @@
 
 #include <algorithm>
 
+#include "base/format.hpp"
 #include "base/lists.hpp"
 #include "discover/drivers.hpp"
 
 namespace rankbind::nvml {
 
-std::unique_ptr<Session> Session::open() {
+std::unique_ptr<Session> Session::open(std::string* error) {
   const auto library = SharedLibrary::open("libnvidia-ml.so.1");
-  if (!library) return nullptr;
+  if (!library) {
+    if (error != nullptr) *error = dlerror();
+    return nullptr;
+  }
   auto session = std::make_unique<Session>(*library);
-  session->initialised_ = session->nvmlInit_v2() == success;
-  return session->initialised_ ? std::move(session) : nullptr;
+  const Status status = session->nvmlInit_v2();
+  session->initialised_ = status == success;
+  if (session->initialised_) return session;
+  if (error != nullptr) {
+    *error = fmt::format("nvmlInit fails with error {}", static_cast<int>(status));
+    auto* explain = library->find<const char*(Status)>("nvmlErrorString");
+    if (explain != nullptr) *error += fmt::format(": {}", explain(status));
+  }
+  return nullptr;
 }
 
 Session::~Session() {

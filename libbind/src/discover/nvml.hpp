@@ -13,8 +13,8 @@ using Handles = std::map<PciAddress, Device*>;
 /// not kept loaded.
 class Session {
  public:
-  /// Null if there is no NVML or it finds no driver.
-  static std::unique_ptr<Session> open();
+  /// Null if there is no NVML or it finds no driver. `error` then says why, if it is given.
+  static std::unique_ptr<Session> open(std::string* error = nullptr);
 
   explicit Session(SharedLibrary library) : library_(library) {}
   Session(const Session&) = delete;

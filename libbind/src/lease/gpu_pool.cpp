@@ -48,19 +48,18 @@ GpuStatus GpuPool::sense(int device) const {
   return status;
 }
 
-std::vector<GpuLock> GpuPool::open_locks() const {
-  std::vector<GpuLock> locks;
-  locks.reserve(devices_.size());
-  for (const Device& device : devices_) {
-    locks.emplace_back(lease_directory_, lease_name(topology_, device));
-  }
-  return locks;
+Leases GpuPool::open_leases() const {
+  Words names;
+  for (const Device& device : devices_) names.push_back(lease_name(topology_, device));
+  return {lease_directory_, names};
 }
 
 std::vector<GpuStatus> GpuPool::statuses() const {
   std::vector<GpuStatus> all;
-  for (int device = 0; auto& lock : open_locks()) {
-    all.emplace_back(sense(device++)).holder = lock.other_holder();
+  Leases leases = open_leases();
+  for (int device = 0; device < size(); ++device) {
+    all.emplace_back(sense(device)).holder = leases.other_holder(device);
+    all.back().waiters = leases.waiters(device);
   }
   return all;
 }
@@ -78,19 +77,6 @@ std::vector<int> GpuPool::sufficient(const GpuNeeds& needs) const {
   }
   std::ranges::stable_sort(fit, {}, [&](int device) { return sizes[device]; });
   return fit;
-}
-
-std::optional<std::vector<int>> GpuPool::lease(std::vector<GpuLock>& locks, const GpuNeeds& needs,
-                                               bool wait_in_line) const {
-  const std::vector<int> fit = sufficient(needs);
-  std::vector<GpuLock*> candidates;
-  candidates.reserve(fit.size());
-  for (const int device : fit) candidates.push_back(&locks[device]);
-  auto chosen = lease_all(candidates, needs.count, wait_in_line);
-  if (!chosen) return std::nullopt;
-  for (int& place : *chosen) place = fit[place];
-  std::ranges::for_each(locks, &GpuLock::give_up_turn);
-  return chosen;
 }
 
 MaskSetting GpuPool::mask_for(const std::vector<int>& chosen) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "discover/drivers.hpp"
-#include "lease/gpu_lock.hpp"
+#include "lease/leases.hpp"
 #include "plan/gpu_mask.hpp"
 
 namespace rankbind {
@@ -26,14 +26,10 @@ class GpuPool {
   [[nodiscard]] std::vector<GpuStatus> statuses() const;
 
   /// A new handle on each device's lease.
-  [[nodiscard]] std::vector<GpuLock> open_locks() const;
+  [[nodiscard]] Leases open_leases() const;
 
   /// The healthy devices that meet the needs, leased or not, smallest first.
   [[nodiscard]] std::vector<int> sufficient(const GpuNeeds& needs) const;
-
-  /// Leases `needs.count` of those, as `lease_all` does.
-  std::optional<std::vector<int>> lease(std::vector<GpuLock>& locks, const GpuNeeds& needs,
-                                        bool wait_in_line) const;
 
   /// The changes to the environment that show a process only these devices.
   [[nodiscard]] MaskSetting mask_for(const std::vector<int>& chosen) const;

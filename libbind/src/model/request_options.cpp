@@ -102,6 +102,8 @@ void fill_fields(Request& request, const Request& defaults) {
 
 void fill_defaults(Request& request, const Request& defaults) {
   using R = Request;
+  request.gpus_are_default = request.gpus.empty();
+  request.cpus_are_default = !request.cpus;
   fill_fields<&R::gpus, &R::gpus_per_rank, &R::tiles, &R::mapping, &R::visible, &R::mask_form,
               &R::bind_to, &R::cores, &R::cores_per_rank, &R::smt, &R::cpus, &R::spare_cores,
               &R::threads, &R::keep_threads, &R::threads_as_if_bound, &R::omp_places, &R::memory,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <memory>
 
@@ -13,6 +14,77 @@
 
 namespace rankbind {
 
+namespace {
+
+/// A process as a /proc from outside our PID namespace shows it.
+struct OuterProcess {
+  pid_t parent = 0;
+  /// Its id and its group's in each namespace, from /proc's inward.
+  std::vector<pid_t> ids, groups;
+};
+
+OuterProcess read_outer(const std::string& name) {
+  const std::string status = kernel_text("/proc/" + name + "/status");
+  const auto numbers = [&](const char* key) {
+    std::vector<pid_t> list;
+    for (const auto word : split(find_field(status, key, ':').value_or(""), '\t')) {
+      list.push_back(parse_integer(word).value_or(0));
+    }
+    return list;
+  };
+  return {parse_integer(find_field(status, "PPid", ':').value_or("")).value_or(0), numbers("NSpid"),
+          numbers("NSpgid")};
+}
+
+struct Translation {
+  pid_t outer = 0;
+  pid_t parent = 0;
+  pid_t group = 0;
+};
+
+/// By our ids. Other namespaces have the same ones, so it keeps to our namespace's own family.
+std::map<pid_t, Translation> read_translations() {
+  OuterProcess top = read_outer("self");
+  if (top.ids.empty()) return {};
+  const std::size_t level = top.ids.size() - 1;
+  std::map<pid_t, OuterProcess> inside;
+  Processes tree;
+  for (const pid_t pid : list_numbers("/proc")) {
+    OuterProcess process = read_outer(std::to_string(pid));
+    if (process.ids.size() <= level || process.groups.size() <= level) continue;
+    tree[pid].parent = process.parent;
+    inside[pid] = std::move(process);
+  }
+  while (inside.contains(top.parent) && top.ids[level] != 1) top = inside[top.parent];
+
+  std::map<pid_t, Translation> translations;
+  for (const pid_t pid : family_of(tree, top.ids[0])) {
+    if (!inside.contains(pid)) continue;
+    const auto& [parent, ids, groups] = inside[pid];
+    translations[ids[level]] = {pid, pid == top.ids[0] ? 0 : inside[parent].ids[level],
+                                groups[level]};
+  }
+  return translations;
+}
+
+thread_local std::map<pid_t, Translation> translations;
+
+Translation translate(pid_t pid) {
+  if (!translations.contains(pid)) translations = read_translations();
+  return translations.contains(pid) ? translations[pid] : Translation{};
+}
+
+}  // namespace
+
+bool proc_is_ours() {
+  static const bool is_ours = [] {
+    std::array<char, 16> self{};
+    return readlink("/proc/self", self.data(), self.size() - 1) < 0 ||
+           parse_integer(self.data()) == getpid();
+  }();
+  return is_ours;
+}
+
 Environment current_environment() {
   Environment environment;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -22,7 +94,7 @@ Environment current_environment() {
 }
 
 std::string process_file(pid_t pid, const char* name) {
-  return kernel_text(fmt::format("/proc/{}/{}", pid, name));
+  return kernel_text(fmt::format("/proc/{}/{}", proc_is_ours() ? pid : translate(pid).outer, name));
 }
 
 std::string command_output(const Words& command) {
@@ -46,12 +118,22 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   for (const int time : {11, 12, 13, 14}) {
     status.cpu_ticks += parse_integer<long long>(fields[time]).value_or(0);
   }
+  if (!proc_is_ours()) {
+    status.parent = translate(pid).parent;
+    status.group = translate(pid).group;
+  }
   return status;
 }
 
 Processes all_processes() {
   Processes processes;
-  for (const pid_t pid : list_numbers("/proc")) {
+  std::vector<pid_t> pids;
+  if (proc_is_ours()) {
+    pids = list_numbers("/proc");
+  } else {
+    for (const auto& entry : translations = read_translations()) pids.push_back(entry.first);
+  }
+  for (const pid_t pid : pids) {
     if (auto status = process_status(pid)) processes.emplace(pid, std::move(*status));
   }
   return processes;

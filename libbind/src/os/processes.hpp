@@ -7,6 +7,10 @@
 
 namespace rankbind {
 
+/// False in a PID namespace that still has the /proc of the one outside it. The functions here then
+/// translate, and show only our own namespace's processes.
+bool proc_is_ours();
+
 /// The content of /proc/PID/NAME. Empty if the process is gone, or the file is forbidden.
 std::string process_file(pid_t pid, const char* name);
 

@@ -123,6 +123,22 @@ std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& vis
   return chosen;
 }
 
+void fit_default_gpus(const Topology& topology, Request& request) {
+  if (!std::exchange(request.gpus_are_default, false) || request.gpus.empty()) return;
+  const auto visible = job_gpus(topology, request.environment, true).devices;
+  Words kept;
+  bool lacks_any = topology.gpus.empty();
+  for (const auto& name : lacks_any ? Words() : request.gpus) {
+    for (const Gpu* gpu : gpus_named(topology, name)) {
+      const bool is_there = std::ranges::count(visible, gpu, &Device::gpu) > 0;
+      lacks_any |= !is_there;
+      if (is_there) kept.push_back(std::to_string(gpu->id));
+    }
+  }
+  // With all that it has, the job is placed as if there were no list, per-rank masks included.
+  if (lacks_any) request.gpus = kept.size() == visible.size() ? Words() : kept;
+}
+
 std::vector<RankGpus> group_gpus(const Topology& topology, std::vector<Device> devices, int size,
                                  bool keep_order) {
   if (size > 1 && !keep_order) order_by_connection(topology, devices, size);

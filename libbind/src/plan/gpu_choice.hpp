@@ -12,6 +12,9 @@ using RankGpus = std::vector<Device>;
 std::vector<Device> choose_gpus(const Topology& topology, const VisibleGpus& visible,
                                 const std::vector<std::string>& names);
 
+/// Takes out of a default list of GPUs those that the job does not have.
+void fit_default_gpus(const Topology& topology, Request& request);
+
 /// Groups devices by `size`: in the given order, or else with the best-connected together.
 /// Devices that fill no group are left out.
 std::vector<RankGpus> group_gpus(const Topology& topology, std::vector<Device> devices, int size,

@@ -40,6 +40,7 @@ void gather_warnings(Plan& plan) {
 Planner::Planner(const Topology& topology, Request request)
     : topology_(topology), request_(std::move(request)), layout_(topology) {
   if (!request_.fixed_ranks.empty()) adopt_fixed_ranks();
+  fit_default_gpus(topology_, request_);
   check_request(request_);
   request_.environment = users_environment(std::move(request_.environment));
   choose_pool();
@@ -62,7 +63,9 @@ void Planner::choose_pool() {
     reject("the job owns CPUs {}, and the topology allows none of them (only {})",
            request_.pool.value_or(CpuSet()).str(), topology_.allowed_cpus.str());
   }
-  if (const auto& cpus = request_.cpus) {
+  if (const auto& cpus = request_.cpus; cpus && request_.cpus_are_default) {
+    if (cpus->intersects(pool_)) pool_ &= *cpus;
+  } else if (cpus) {
     if (!topology_.cpus.includes(*cpus)) {
       reject("CPUs {} do not exist; this node has CPUs {}", (*cpus - topology_.cpus).str(),
              topology_.cpus.str());
@@ -202,7 +205,8 @@ RankPlan Planner::one_rank(int local_rank) const {
                        cray_nic_map(shares));
 }
 
-RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const {
+std::vector<RankPlan> Planner::at_each_place(int local_rank, const GpuOccupancy& occupancy,
+                                             int count) const {
   std::vector<RankGpus> groups;
   for (const Gpu* gpu : occupancy.busy) {
     groups.insert(groups.end(), occupancy.ranks_per_gpu, {{gpu, ""}});
@@ -214,9 +218,18 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   if (everyone.cores == CoreMode::per_gpu) everyone.cores = CoreMode::split;
   const auto shares = assign_shares(topology_, layout_, everyone, pool_, nics_, std::move(groups));
 
+  std::vector<RankPlan> plans;
+  for (int place = occupancy.place; place < occupancy.place + count; ++place) {
+    plans.push_back(at_place(local_rank, shares, place, occupancy.ranks_per_gpu));
+  }
+  return plans;
+}
+
+RankPlan Planner::at_place(int local_rank, const std::vector<Share>& shares, int place,
+                           int ranks_per_gpu) const {
   const std::vector<Device>& devices = program_of(local_rank).devices;
   Share own{devices, {}, {}, {{}, Closeness::pcie_switch}};
-  for (int i = occupancy.place; i < length(shares); i += occupancy.ranks_per_gpu) {
+  for (int i = place; i < length(shares); i += ranks_per_gpu) {
     const Share& share = shares[i];
     if (std::ranges::find(devices, share.gpus[0].gpu, &Device::gpu) == devices.end()) continue;
     own.wanted = {own.wanted.near | share.wanted.near, own.wanted.extra | share.wanted.extra};
@@ -231,6 +244,29 @@ RankPlan Planner::one_rank(int local_rank, const GpuOccupancy& occupancy) const 
   }
   return describe_rank(local_rank, own, mask_of(program_of(local_rank), devices),
                        guess_cray_nic_map(shares, ranks_, local_rank, own));
+}
+
+Words per_gpu_collisions(const Topology& topology, const Request& request, const Plan& ours) {
+  if (request.cores != CoreMode::per_gpu || !request.fixed_ranks.empty()) return {};
+  const CpuLayout layout(topology);
+  IdSet cores;
+  IdSet own;
+  for (const RankPlan& rank : ours.ranks) {
+    cores |= layout.cores_of(rank.cpus);
+    for (const PlannedGpu& gpu : rank.gpus) own.insert(gpu.id);
+  }
+  Topology whole_node = topology;
+  whole_node.allocated_gpus.reset();
+  IdSet others;
+  for (const RankPlan& rank :
+       plan(whole_node, {.cores = CoreMode::per_gpu, .pool = ours.pool}).ranks) {
+    if (!rank.gpus.empty() && layout.cores_of(rank.cpus).intersects(cores))
+      others.insert(rank.gpus[0].id);
+  }
+  if (own.empty() || (others -= own).empty()) return {};
+  return {fmt::format(
+      "--cores per-gpu has too few cores to keep launches apart: one on GPU {} would share these",
+      others.str())};
 }
 
 Plan plan(const Topology& topology, const Request& request) {

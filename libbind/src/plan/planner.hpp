@@ -15,6 +15,9 @@ struct GpuOccupancy {
   int place = 0;
 };
 
+/// A warning, if --cores per-gpu cannot keep this plan off the cores of a launch on other GPUs.
+Words per_gpu_collisions(const Topology& topology, const Request& request, const Plan& ours);
+
 /// The work of `plan`, for callers that want one rank of it. The topology must outlive it.
 class Planner {
  public:
@@ -24,7 +27,12 @@ class Planner {
   [[nodiscard]] Plan whole() const;
   [[nodiscard]] RankPlan one_rank(int local_rank) const;
   /// The rank takes the share of the GPUs that it sees.
-  [[nodiscard]] RankPlan one_rank(int local_rank, const GpuOccupancy& occupancy) const;
+  [[nodiscard]] RankPlan one_rank(int local_rank, const GpuOccupancy& occupancy) const {
+    return std::move(at_each_place(local_rank, occupancy, 1)[0]);
+  }
+  /// The same at each of `count` places, from the occupancy's own on.
+  [[nodiscard]] std::vector<RankPlan> at_each_place(int local_rank, const GpuOccupancy& occupancy,
+                                                    int count) const;
 
   [[nodiscard]] int ranks() const { return ranks_; }
   /// The warnings that concern every rank.
@@ -51,6 +59,8 @@ class Planner {
   void limit_threads();
   [[nodiscard]] const Program& program_of(int local_rank) const;
   [[nodiscard]] std::vector<Share> assign() const;
+  [[nodiscard]] RankPlan at_place(int local_rank, const std::vector<Share>& shares, int place,
+                                  int ranks_per_gpu) const;
   [[nodiscard]] Idle idle_after(const std::vector<Share>& shares) const;
   [[nodiscard]] std::string use_for_idle_cpus(const Plan& plan,
                                               const std::vector<Share>& shares) const;

@@ -102,11 +102,17 @@ RankGpus Planner::fixed_gpus(int local_rank) const {
     for (int tile = 0; choices.back().part.empty() && gpu->tiles > 1 && tile < gpu->tiles; ++tile) {
       choices.insert(choices.end() - 1, {gpu, fmt::format("{}.{}", *gpu->mask_index, tile)});
     }
+    const bool had_tiles =
+        std::ranges::any_of(fixed.mask_entries, [](auto& one) { return contains(one, '.'); });
     const auto chosen = std::ranges::find_if(choices, [&](const Device& one) {
-      return !contains(gpus, one) && (one.part.empty() || contains(fixed.mask_entries, one.part));
+      return !contains(gpus, one) &&
+             (one.part.empty() ? !had_tiles : contains(fixed.mask_entries, one.part));
     });
     if (chosen == choices.end()) {
-      misfit(local_rank, "GPU {} twice, or a part of it that the job's mask does not show", id);
+      misfit(
+          local_rank,
+          "GPU {} twice, or its saved mask names no tile or instance of that GPU that the job has",
+          id);
     }
     gpus.push_back(*chosen);
   }

@@ -1,5 +1,7 @@
 #include "process/apply.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <mutex>
 
@@ -7,6 +9,7 @@
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
+#include "os/processes.hpp"
 #include "process/openmp_runtime.hpp"
 #include "process/own_record.hpp"
 
@@ -15,6 +18,13 @@ namespace {
 
 std::vector<pid_t> own_thread_ids() {
   auto ids = list_numbers("/proc/self/task");
+  for (pid_t& id : ids) {
+    if (proc_is_ours()) break;
+    // The last of a thread's ids is the one in its own namespace.
+    const std::string status = kernel_text(fmt::format("/proc/self/task/{}/status", id));
+    const auto all = find_field(status, "NSpid", ':').value_or("");
+    id = parse_integer(all.substr(all.rfind('\t') + 1)).value_or(gettid());
+  }
   if (ids.empty()) throw Error("cannot list this process's threads: /proc is not mounted");
   return ids;
 }

@@ -24,6 +24,12 @@ namespace {
 
 std::string proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
 
+void require_own_proc() {
+  if (!proc_is_ours()) {
+    throw Error("/proc is another PID namespace's, so processes cannot be examined; mount our own");
+  }
+}
+
 std::string link_target(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::read_symlink(path, ignored);
@@ -197,6 +203,7 @@ void add_families(std::vector<Observation>& processes, Head head_of) {
 }  // namespace
 
 std::vector<Observation> inspect(const std::vector<pid_t>& pids) {
+  require_own_proc();
   std::vector<pid_t> leaders;
   for (const pid_t pid : pids) {
     const auto status = read_kernel_file(proc(pid, "status"));
@@ -228,6 +235,7 @@ std::vector<Observation> inspect(const std::vector<pid_t>& pids) {
 }
 
 NodeProcesses inspect_all() {
+  require_own_proc();
   NodeProcesses found;
   std::vector<pid_t> ours{getpid()};
   for (const Ancestor& ancestor : read_ancestors()) ours.push_back(ancestor.pid);

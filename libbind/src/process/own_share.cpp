@@ -86,7 +86,7 @@ std::optional<CpuSet> launcher_pool(const Topology& topology, const Membership& 
 }
 
 void take_gpus_per_task(Request& request, const Topology& topology, int gpus_per_task) {
-  if (gpus_per_task < 2 || !request.gpus.empty()) return;
+  if (gpus_per_task < 2 || (!request.gpus.empty() && !request.gpus_are_default)) return;
   const int visible = length(job_gpus(topology, request.environment).devices);
   request.gpus_per_rank = std::clamp(visible, 1, gpus_per_task);
 }
@@ -94,6 +94,7 @@ void take_gpus_per_task(Request& request, const Topology& topology, int gpus_per
 OwnShare plan_own_share(const Topology& topology, Request request, const Membership& member,
                         const CpuSet& own_cpus) {
   require_known_gpus(topology, member, request.environment);
+  fit_default_gpus(topology, request);
   std::vector<std::string> warnings;
   const auto pool = launcher_pool(topology, member, request.environment, own_cpus);
   request.pool = pool.value_or(own_cpus);

@@ -45,6 +45,10 @@ constexpr auto contradictions = std::to_array<std::pair<Given, Given>>({
     {{"no-journal"}, {"resume"}},
     {{"no-rrun"}, {"file-backend"}},
     {{"json"}, {"export"}},
+    // It would pin every data loader to one core.
+    {{"omp-places"}, {"torch"}},
+    {{"omp-places"}, {"nproc-per-node"}},
+    {{"omp-places"}, {"nnodes"}},
 });
 
 std::string normal_key(std::string_view written) {
@@ -102,7 +106,31 @@ Settings Settings::from_files(const Environment& environment) {
     if (path.starts_with('/') && path_exists(path)) read_file(path);
   }
   if (!named.empty()) read_file(named);
+  for (const auto& [name, value] : settings.variables()) {
+    if (environment.contains(name)) settings.overrule_variable(name);
+  }
+  if (environment.contains("OMP_PLACES") || environment.contains("OMP_PROC_BIND")) {
+    settings.overrule("omp-places");
+  }
   return settings;
+}
+
+Environment Settings::variables() const {
+  Environment variables;
+  if (!settings_.contains("genv")) return variables;
+  apply("genv", false, [&](const std::string& entry) {
+    if (entry.find('=') == std::string::npos) reject("{} is not VAR=value", quote(entry));
+    add_entry(variables, entry);
+  });
+  return variables;
+}
+
+void Settings::overrule_variable(const std::string& name) {
+  auto entry = settings_.extract("genv");
+  if (!entry) return;
+  std::erase_if(entry.mapped().values,
+                [&](const auto& one) { return one.starts_with(name + '='); });
+  add("genv", std::move(entry.mapped()));
 }
 
 void Settings::read(std::string_view text, const std::string& path) {

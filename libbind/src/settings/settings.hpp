@@ -19,7 +19,8 @@ struct Setting {
 
 class Settings {
  public:
-  /// Those of the site's file, then the user's, then the one in RANKBIND_CONFIG. Throws InputError.
+  /// Those of the site's file, then the user's, then the one in RANKBIND_CONFIG, less those that
+  /// would replace a variable of the user's. Throws InputError.
   static Settings from_files(const Environment& environment);
 
   /// Adds one file's, in place of earlier ones. Throws InputError, with the file and the line.
@@ -27,6 +28,8 @@ class Settings {
 
   /// Something later gives the option this value. Removes its setting, and any that contradict it.
   void overrule(const std::string& key, std::string_view value = "");
+  /// The same for one of the variables in `genv`.
+  void overrule_variable(const std::string& name);
   void add(const std::string& key, Setting setting);
 
   /// By the option's long name, without its dashes.
@@ -40,6 +43,8 @@ class Settings {
 
   /// What the placement settings ask for.
   [[nodiscard]] Request request() const;
+  /// What `genv` sets.
+  [[nodiscard]] Environment variables() const;
   /// The file that the settings name, unless RANKBIND_TOPOLOGY overrules them. Otherwise empty.
   [[nodiscard]] std::string topology_file(const Environment& environment) const;
   /// "FILE:LINE sets KEY = VALUE".

@@ -1,0 +1,177 @@
+"""Grids, tables, reports, and queues on many nodes."""
+
+import csv
+import io
+import json
+import shlex
+
+import pytest
+from harness import run
+from jobs import wait_until
+from launches import batch
+
+SHOW = "printf '%s|%s\\n' {lr} {bs} >>ran"
+
+
+def test_a_grid_runs_every_combination_and_then_only_what_is_new(node):
+    grid = [
+        "queue",
+        "-g",
+        0,
+        "--resume",
+        "--template",
+        SHOW + " # ${lr}",
+        "--grid",
+        "lr=0.1,$(x) y",
+    ]
+    node.run(*grid, "--grid", r"bs=8,1\,6").ok()
+    assert node.lines("ran") == ["0.1|8", "0.1|1,6", "$(x) y|8", "$(x) y|1,6"]
+    larger = [*grid, "--grid", r"bs=4,8,1\,6"]
+    assert len(node.run(*larger, "--dry-run").ok().out.splitlines()) == 2
+    node.run(*larger).ok()
+    assert node.lines("ran")[4:] == ["0.1|4", "$(x) y|4"]
+    assert len({record["job"] for record in node.records("rankbind-queue")}) == 6
+
+
+def test_a_dry_run_prints_commands_and_writes_nothing(node):
+    result = node.run(
+        "queue", "--dry-run", "--grid", "a=1,x y", "--template", "t {a} {#} {gpu} {{a}}"
+    )
+    assert result.ok().out == "t 1 1 {gpu} {a}\nt 'x y' 2 {gpu} {a}\n"
+    assert [path.name for path in node.directory.iterdir()] == ["nvml"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'lr,bs\n0.1,"a, ""b"""\n2,x\n',
+        '\ufeffLR;BS;Note\r\n\r\n0.1;"a, ""b""";\r\n;;\r\n2;x;"two\r\nlines"',
+        'Sweep 7\n\nbs\tlr\t\n"a, ""b"""\t0.1\t\n x \t2\n',
+        'sep=;\rlr;bs\r0.1;a, "b"\rlr;bs\r2;x\r',
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(node, text):
+    (node.directory / "table").write_bytes(text.encode())
+    assert node.run("queue", "-g", 0, "--csv", "table", "--template", SHOW).ok().err == ""
+    assert node.lines("ran") == ['0.1|a, "b"', "2|x"]
+
+
+@pytest.mark.parametrize(
+    ("options", "table", "words"),
+    [
+        ("--grid lr=1 --grid bss=2", "", "{bs}, which no --grid names; did you mean 'bss'"),
+        ("--grid lr=1 --grid bs=2 --grid seed=3", "", "has no {seed}"),
+        ("--grid lr=1,,2", "", "an empty value"),
+        ("--grid lr=1 --grid bs=2 jobs", "", "take the place of a job file"),
+        ("--csv table", "lr,batch\n1,2", "has {bs}, but the columns are 'lr, batch'"),
+        ("--csv table", "lr,bs\n1,2\n0,1,2", "row 3 has 3 cells"),
+        ("--csv table", 'lr,bs\n1,2\n"3,4\n5,6', "row 3 has a quote"),
+        ("--csv table", "lr,bs,LR\n1,2,3", "two columns"),
+        ("--csv table", "lr,bs,gpus\n1,2,1\n1,2,many", "row 3, column 'gpus'"),
+        ("--csv table", "lr,bs,gpus\n1,2,1\n1,2,3", "a job needs 3 GPUs"),
+        ("--csv table --grid lr=1", "lr,bs\n1,2", "'lr' is taken"),
+    ],
+)
+def test_a_mistake_is_found_before_any_job_starts(node, options, table, words):
+    node.write("table", [table])
+    result = node.run("queue", "--template", SHOW, *options.split())
+    assert result.status == 2 and words in result.err and node.lines("ran") == []
+
+
+def test_doubtful_input_draws_a_warning(node):
+    node.write("table", ["lr;bs", "0,1;8"])
+    assert "decimal comma" in node.run("queue", "--csv", "table", "--template", SHOW).ok().err
+    assert (
+        "{lr} stays"
+        in node.run("queue", "--template", "echo {lr} ${bs}", node.write("jobs", ["a"])).ok().err
+    )
+
+
+def test_each_row_gets_its_own_number_of_gpus_in_its_turn(node):
+    node.write("table", ["n,GPUs", "1,1", "2,2", *[f"{n}," for n in range(3, 9)]])
+    node.run("queue", "--csv", "table", "--template", "sleep 0.05; echo {n} >>ran").ok()
+    assert node.lines("ran")[:2] == ["1", "2"]
+    assert {one["job"]: len(one["gpus"]) for one in node.records("table")} == {
+        n: 1 + (n == 2) for n in range(1, 9)
+    }
+
+
+def test_status_of_a_running_and_a_finished_queue(node):
+    node.write("table", ["x,code", "=1+1,0", "-2,3", "wait,0", "@late,0"])
+    template = "[ {x} != wait ] || until [ -e go ]; do sleep 0.01; done; exit {code}"
+
+    def results():
+        result = node.run("queue", "--status", "--json", "--csv", "table")
+        return result.status == 0 and [job["result"] for job in result.json()["jobs"]]
+
+    with node.start("queue", "-g", 1, "--csv", "table", "--template", template) as job:
+        wait_until(lambda: results() == ["succeeded", "failed", "running"])
+        assert (
+            "is running: 1 failed, 1 not started, 1 running"
+            in node.run("queue", "--status", "table").out
+        )
+        node.write("go", [])
+        assert job.finish()[0] == 1
+    rows = list(
+        csv.DictReader(
+            io.StringIO(node.run("queue", "--status", "--format", "csv", "table.journal").ok().out)
+        )
+    )
+    assert [row["x"] for row in rows] == ["'=1+1", "-2", "wait", "'@late"]
+    assert (rows[1]["failure"], rows[1]["gpus"]) == ("exited with status 3", "1")
+    assert all(
+        (node.directory / row["log"]).exists() and float(row["seconds"]) >= 0 for row in rows
+    )
+
+
+def on_nodes(directory, command):
+    # The rig's nodes share /tmp, so each needs leases of its own.
+    return f"cd {directory}; export RANKBIND_LEASE_DIR=leases; {command}"
+
+
+JOB = "echo {n} $(hostname) >>ran"
+
+
+def ran(directory):
+    return sorted(
+        (int(n), host) for n, host in map(str.split, (directory / "ran").read_text().splitlines())
+    )
+
+
+def test_a_node_dies_and_one_node_resumes(slurm, tmp_path):
+    numbers = ",".join(map(str, range(1, 13)))
+    # Job 7 is the second node's fourth, and kills that node's queue.
+    template = (
+        f"[ {{n}} != 7 ] || [ -e killed ] || {{ touch killed; kill -9 $PPID; sleep 9; }}; {JOB}"
+    )
+    queue = f"rankbind queue --gpus-per-job 0 -n 1 --grid n={numbers} --template {shlex.quote(template)}"
+    assert (
+        slurm(batch("-N2", on_nodes(tmp_path, f"({queue} --all-nodes); cd $OLDPWD; false"))).status
+        == 1
+    )
+    first = ran(tmp_path)
+    assert [n for n, _ in first] == [1, 2, 3, 4, 5, 6, 8, 9, 12] and len(
+        {host for _, host in first}
+    ) == 2
+
+    assert "--resume" in slurm(on_nodes(tmp_path, queue)).err
+    slurm(on_nodes(tmp_path, f"srun -N1 -n1 {queue} --all-nodes --resume")).ok()
+    assert [n for n, _ in ran(tmp_path)] == list(range(1, 13))
+    report = json.loads(run("rankbind", "queue", "--status", "--json", cwd=tmp_path).ok().out)
+    assert report["counts"] == {"succeeded": 12, "not started": 0}
+
+
+def test_each_nodes_queue_has_that_nodes_gpus(slurm, four_gpus, tmp_path):
+    (tmp_path / "jobs").write_text("echo $CUDA_VISIBLE_DEVICES $(hostname) >>ran\n" * 4)
+    queue = f"(cd {tmp_path}; RANKBIND_LEASE_DIR=leases rankbind queue --topology {four_gpus} jobs {{}})"
+    slurm(batch("-N2 --gpus-per-node=2", queue.format("--all-nodes"))).ok()
+    assert len({host for _, host in ran(tmp_path)}) == 2 and {n for n, _ in ran(tmp_path)} <= {0, 1}
+    assert "the allocation has 2 nodes" in slurm(batch("-N2", queue.format("--resume"))).ok().err
+
+
+def test_under_mpirun_a_failed_job_does_not_end_the_other_node(two_hosts, tmp_path):
+    (tmp_path / "jobs").write_text("false\nsleep 4; echo 2 $(hostname) >>ran\n")
+    result = two_hosts(
+        on_nodes(tmp_path, "mpirun.openmpi -H hostA,hostB rankbind queue --all-nodes jobs")
+    )
+    assert result.status == 1 and ran(tmp_path) == [(2, "hostB")]
