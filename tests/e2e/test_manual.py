@@ -16,7 +16,8 @@ SET_UP = """
 cd {directory}; mkdir -p data docs/examples; touch data/a train.py
 cp {topology} node.xml; cp {root}/docs/examples/8-gpu-node.xml docs/examples
 ln -sf /bin/true app; ln -sf /bin/true train; ln -sf /bin/true python; ln -sf {torchrun} .
-echo true >jobs.txt; printf 'hostA:1\\nhostB:1\\n' >hosts
+echo true >jobs.txt; printf 'lr\\n0.1\\n' >runs.csv
+printf 'hostA:1\\nhostB:1\\n' >hosts
 export PATH=$PWD:$PATH RANKBIND_TOPOLOGY={topology} RANKBIND_LEASE_DIR=leases
 set -o pipefail
 """

@@ -168,7 +168,7 @@ def test_a_nested_queue_has_its_own_variables_and_its_jobs_gpu(node):
 def test_ctrl_z_stops_everything_and_its_time_does_not_count(node):
     stubborn = "trap '' TSTP; echo $$ >pid; until [ -e go ]; do sleep 0.01; done"
     jobs = [stubborn, *["echo >>ran; sleep 0.01"] * 150]
-    with node.start("queue", "--timeout", 1.5, node.write("jobs", jobs), process_group=0) as job:
+    with node.start("queue", "--timeout", 1.5, node.write("jobs", jobs)) as job:
         wait_until(lambda: node.lines("pid") and node.lines("ran"))
         job.process.send_signal(signal.SIGTSTP)
         wait_until(lambda: status_field(node.lines("pid")[0], "State").startswith("T"))

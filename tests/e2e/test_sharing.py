@@ -243,7 +243,8 @@ print(json.dumps([one.gpu_count(), one.uses_gpus(), one.nvml_error(), one.warnin
         None,
         ["GPU use is switched off"],
     ]
-    node.env |= {"CUDA_VISIBLE_DEVICES": "7", "NVML_STAND_IN": "/nonexistent"}
+    node.env["CUDA_VISIBLE_DEVICES"] = "7"
+    del node.env["NVML_STAND_IN"]
     count, _, error, warnings = node.python(script.format("")).json()
     assert (
         count == 0 and "nvmlInit fails with error" in error and "'7' is not a valid" in warnings[0]

@@ -144,7 +144,8 @@ def test_a_node_dies_and_one_node_resumes(slurm, tmp_path):
     template = (
         f"[ {{n}} != 7 ] || [ -e killed ] || {{ touch killed; kill -9 $PPID; sleep 9; }}; {JOB}"
     )
-    queue = f"rankbind queue --gpus-per-job 0 -n 1 --grid n={numbers} --template {shlex.quote(template)}"
+    queue = f"rankbind queue --gpus-per-job 0 -n 1 --grid n={numbers} --template "
+    queue += shlex.quote(template)
     assert (
         slurm(batch("-N2", on_nodes(tmp_path, f"({queue} --all-nodes); cd $OLDPWD; false"))).status
         == 1
@@ -163,7 +164,7 @@ def test_a_node_dies_and_one_node_resumes(slurm, tmp_path):
 
 def test_each_nodes_queue_has_that_nodes_gpus(slurm, four_gpus, tmp_path):
     (tmp_path / "jobs").write_text("echo $CUDA_VISIBLE_DEVICES $(hostname) >>ran\n" * 4)
-    queue = f"(cd {tmp_path}; RANKBIND_LEASE_DIR=leases rankbind queue --topology {four_gpus} jobs {{}})"
+    queue = "(" + on_nodes(tmp_path, f"rankbind queue --topology {four_gpus} jobs {{}}") + ")"
     slurm(batch("-N2 --gpus-per-node=2", queue.format("--all-nodes"))).ok()
     assert len({host for _, host in ran(tmp_path)}) == 2 and {n for n, _ in ran(tmp_path)} <= {0, 1}
     assert "the allocation has 2 nodes" in slurm(batch("-N2", queue.format("--resume"))).ok().err

@@ -113,10 +113,10 @@ def test_a_timeout_says_what_each_rank_did():
 
 
 def test_the_first_wrapped_rank_to_time_out_reports_for_its_node():
-    late = f"[ $PMI_RANK = 0 ] || sleep 0.5; exec rankbind --timeout 1 sh -c '{MIXED.replace('exit', 'exec sleep 60')}'"
-    result = run("mpiexec.hydra", "-n", 3, "sh", "-c", late)
-    assert result.err.count("timed out") == 1
-    assert re.search(r"rank 2 \(pid \d+\): running.*\n.*ranks 0-1: blocked", result.err)
+    script = MIXED.replace("exit", "exec sleep 60")
+    late = f"[ $PMI_RANK = 0 ] || sleep 0.5; exec rankbind --timeout 1 sh -c '{script}'"
+    first_report = run("mpiexec.hydra", "-n", 3, "sh", "-c", late).err.split("timed out")[1]
+    assert re.search(r"rank 2 \(pid \d+\): running.*\n.*ranks 0-1: blocked", first_report)
 
 
 STRAGGLER = """

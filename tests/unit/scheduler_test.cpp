@@ -89,7 +89,9 @@ TEST(Slots, RateModelsByWholeWordsAndOthersByMemory) {
     EXPECT_EQ(slots_of_model(model), slots) << model;
   }
   EXPECT_EQ(slots_of_model("Instinct MI300X", 192ULL << 30), 96);
-  EXPECT_THAT(models_with_slots(40), ElementsAre("H100", "H800", "H200", "B200"));
+  EXPECT_THAT(models_with_slots(40),
+              ElementsAre("H100", "H800", "H20", "GH200", "MI300A", "GB10", "H200", "B200", "GB200",
+                          "MI300X", "MI325X", "B300", "GB300", "MI350X", "MI355X"));
   EXPECT_TRUE(std::ranges::is_sorted(models_with_slots(0), {},
                                      [](auto& model) { return slots_of_model(model); }));
 }
