@@ -92,8 +92,9 @@ Words settings_for_ranks(const Settings& settings, const CommandLine& line) {
   for (const auto& [key, setting] : settings.all()) {
     const Option* option = line.find("--" + key);
     if (option == nullptr || (option->traits & Option::not_for_ranks) != 0) continue;
-    for (const auto& value : setting.values)
+    for (const auto& value : setting.values) {
       words.push_back(fmt::format("--setting={}={}", key, value));
+    }
   }
   return words;
 }

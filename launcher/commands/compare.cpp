@@ -93,8 +93,9 @@ Options compare_options(CompareOptions& options) {
 
 bool wants_comparison(const CommandLine& line) {
   const auto first = std::ranges::find_if(line.given(), is_for_comparing);
-  if (first != line.given().end() && !line.has("--compare"))
+  if (first != line.given().end() && !line.has("--compare")) {
     reject("{} needs --compare", first->name);
+  }
   return line.has("--compare");
 }
 
@@ -102,10 +103,12 @@ int compare_command(const CommandLine& line, const CompareOptions& options, Word
   if (program.empty()) reject("no program to run; see 'rankbind --help'");
   if (line.has("--dry-run")) reject("--compare runs the program, and so contradicts --dry-run");
   if (line.has("--tag-output")) reject("--compare shows no output for --tag-output to tag");
-  if (options.binds_nothing)
+  if (options.binds_nothing) {
     reject("with bind-to none, the bound runs would be unbound too; add '--bind-to all'");
-  if (options.higher_is_better && options.metric.empty())
+  }
+  if (options.higher_is_better && options.metric.empty()) {
     reject("--higher-is-better needs --metric");
+  }
   if (const auto member = own_membership(current_environment());
       member && member->size.value_or(member->tasks_here()) > 1) {
     reject("--compare starts the job again and again, so it goes in front of {}",

@@ -34,8 +34,9 @@ Json party_json(const LeaseHolder& party) {
 
 std::string parties_text(const std::vector<LeaseHolder>& parties) {
   Words names;
-  for (const auto& [pid, uid] : parties)
+  for (const auto& [pid, uid] : parties) {
     names.push_back(fmt::format("{} (pid {})", user_name(uid), pid));
+  }
   return join(names, ", ");
 }
 
@@ -64,8 +65,9 @@ std::string inventory_json(const std::vector<GpuStatus>& gpus) {
 std::string inventory_text(const std::vector<GpuStatus>& gpus, const Inventory& inventory) {
   if (gpus.empty()) {
     std::string text = "No GPU is visible.\n";
-    for (const auto& warning : inventory.warnings())
+    for (const auto& warning : inventory.warnings()) {
       text += fmt::format("note: {}\n", printable(warning));
+    }
     return inventory.nvml_error().empty()
                ? text
                : fmt::format("{}note: NVML: {}\n", text, printable(inventory.nvml_error()));

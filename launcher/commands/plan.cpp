@@ -51,8 +51,9 @@ int plan_command(std::span<const std::string> words) {
                 [&](const auto& entry) { return format && is_default_variable(entry.first); });
   const Topology topology = placement.describe();
   Plan result = plan(topology, placement.request_on(topology));
-  for (auto& warning : per_gpu_collisions(topology, placement.request, result))
+  for (auto& warning : per_gpu_collisions(topology, placement.request, result)) {
     result.warnings.push_back(std::move(warning));
+  }
   const Words& settings = placement.settings_in_force;
   result.reasons.insert(result.reasons.begin(), settings.begin(), settings.end());
   Words warnings = result.warnings;

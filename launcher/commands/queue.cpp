@@ -104,8 +104,9 @@ int nodes_of_allocation(const Environment& environment) {
 /// Has srun or mpirun start this same command once on each node, bound to nothing.
 int start_on_each_node(std::span<const std::string> words, const Environment& environment) {
   Words line{"--no-config", "--ppn", "1", "--bind-to", "none", "--visible", "keep"};
-  if (slurm::allocated_nodes(environment) > 0)
+  if (slurm::allocated_nodes(environment) > 0) {
     line.insert(line.end(), {"--keep-going", "--mpi", "none"});
+  }
   line.insert(line.end(), {"--", own_executable(), "queue"});
   line.insert(line.end(), words.begin(), words.end());
   return run_command(line);

@@ -27,7 +27,7 @@ int parse_nodes(std::string_view text) {
 }
 
 std::string parse_per_node(std::string_view text) {
-  const std::string word = lower_case(trim(text));
+  std::string word = lower_case(trim(text));
   if (word == "xpu") return "gpu";
   if (parse_integer(word).value_or(0) < 1 && !contains(Words{"auto", "gpu", "cpu"}, word)) {
     reject("{} is not a whole number of at least 1, 'auto', 'gpu' or 'cpu'", quote(text));

@@ -55,10 +55,12 @@ std::string comparison_text(const Comparison& comparison) {
     Words& row = rows.emplace_back(
         Words{variant.name, std::to_string(variant.results.size() - variant.failures.size()),
               median ? fmt::format("{:.4g}", *median) : ""});
-    if (&variant > &comparison.unbound())
+    if (&variant > &comparison.unbound()) {
       row.push_back(gain_text(comparison.gain(variant, comparison.unbound())));
-    if (&variant > &comparison.bound())
+    }
+    if (&variant > &comparison.bound()) {
       row.push_back(gain_text(comparison.gain(variant, comparison.bound())));
+    }
     for (const auto& failure : variant.failures) {
       failures += fmt::format("FAILED, and left out: {}: {}\n", printable(variant.name), failure);
     }
@@ -79,10 +81,12 @@ std::string comparison_json(const Comparison& comparison) {
                                              {"results", results},
                                              {"median", median ? Json(*median) : Json()},
                                              {"failures", variant.failures}});
-    if (&variant > &comparison.unbound())
+    if (&variant > &comparison.unbound()) {
       entry["against_unbound"] = gain_json(comparison.gain(variant, comparison.unbound()));
-    if (&variant > &comparison.bound())
+    }
+    if (&variant > &comparison.bound()) {
       entry["against_bound"] = gain_json(comparison.gain(variant, comparison.bound()));
+    }
   }
   const Variant* winner = comparison.winner();
   return to_text({{"schema", json_schema},

@@ -113,8 +113,9 @@ void Attempt::kill_leftovers(Outcome outcome, const EndHandler& on_end, int trie
 
 void Attempt::finish(Outcome outcome, const EndHandler& on_end) const {
   outcome.log_fault = why_full(job.record.log);
-  if (!outcome.log_fault.empty() && outcome.failure.empty())
+  if (!outcome.log_fault.empty() && outcome.failure.empty()) {
     outcome.failure = "could not write all of its log";
+  }
   on_end(outcome);
 }
 

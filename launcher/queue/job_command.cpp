@@ -122,8 +122,9 @@ std::string complete_template(std::string_view text) {
   if (contains(all_marks(script), "")) return script;
   // After an '&' the value would be a command.
   script = (script.ends_with('&') ? read_job_script(script).text : script) + " {}";
-  if (!contains(all_marks(script), ""))
+  if (!contains(all_marks(script), "")) {
     reject("it ends in a comment, and has no {{}} for the value");
+  }
   return script;
 }
 
@@ -145,6 +146,34 @@ bool uses_parameter(std::string_view command_template, const std::string& name) 
   const auto is_it = [&](const std::string& mark) { return mark_key(mark) == mark_key(name); };
   return std::ranges::any_of(all_marks(command_template), is_it) ||
          command_template.find(parameter_variable(name)) != std::string_view::npos;
+}
+
+void check_parameter_names(std::string_view command_template, const Words& names) {
+  Words keys;
+  Words variables;
+  for (const auto& name : names) {
+    keys.push_back(mark_key(name));
+    variables.push_back(parameter_variable(name));
+  }
+  const auto ends_name = [](unsigned char letter) {
+    return std::isalnum(letter) == 0 && letter != '_';
+  };
+  for (auto rest = command_template; rest.find(parameter_prefix) != rest.npos;) {
+    rest.remove_prefix(rest.find(parameter_prefix));
+    const std::string variable(rest.begin(), std::ranges::find_if(rest, ends_name));
+    if (variable != parameter_prefix && !contains(variables, variable)) {
+      reject("the template has {}, but the jobs get {}", variable, join(variables, ", "));
+    }
+    rest.remove_prefix(variable.size());
+  }
+  // Other braces around several words are the shell's, or awk's.
+  for (const auto& mark : all_marks(command_template)) {
+    const std::string key = mark_key(mark);
+    if (!contains(mark, ' ') || !is_identifier(key) || contains(keys, key)) continue;
+    if (const auto hint = suggestion(key, keys); !hint.empty()) {
+      reject("the template has {{{}}}, which names nothing{}", printable(mark), hint);
+    }
+  }
 }
 
 void forget_outer_job(Environment& environment) {
@@ -234,8 +263,9 @@ void JobCommand::fill(Child& child, std::string_view gpus, std::int64_t number) 
   // The shell never parses a variable's value, so it stays text even if we misjudge the quotes.
   // One that needs no quotes gets none, which suits $((arithmetic)).
   const auto as_variable = [](const Mark& mark, char quote) {
-    if (shell_quote(mark.value) != mark.value)
+    if (shell_quote(mark.value) != mark.value) {
       return outside_quotes(quote, fmt::format("\"${}\"", mark.variable));
+    }
     return quote == '\'' ? mark.value : fmt::format("${{{}}}", mark.variable);
   };
   const char* shell = script.needs_bash ? "bash" : "sh";

@@ -19,6 +19,10 @@ Words named_marks(std::string_view command_template);
 /// Whether the template has that parameter's mark, or its variable.
 bool uses_parameter(std::string_view command_template, const std::string& name);
 
+/// Throws InputError for a parameter's variable that none of `names` sets, and for a misspelt mark
+/// of several words.
+void check_parameter_names(std::string_view command_template, const Words& names);
+
 /// Removes the variables that an outer queue gave the job that we are in.
 void forget_outer_job(Environment& environment);
 

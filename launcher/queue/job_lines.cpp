@@ -45,7 +45,15 @@ std::optional<std::string> JobLineParser::take_command(std::string_view line) {
     reject("line {} is a comment within a continued command, which a shell would end there",
            line_number_);
   }
-  // Blanks after a backslash cannot be seen, and those that indent the next line part its words.
+  // Blanks after a backslash cannot be seen. To a shell they end the command, so the next line must
+  // show that it is no job of its own. The blanks that indent it part its words.
+  if (ends_in_blank_ && !continued_.empty() && line.find_first_of(" \t-") != 0) {
+    reject(
+        "line {} has a blank after its last backslash; remove the blank to continue it, or the "
+        "backslash to end it",
+        line_number_ - 1);
+  }
+  ends_in_blank_ = line.ends_with(' ') || line.ends_with('\t');
   continued_ += continued_.empty() ? words : line.substr(0, line.find_last_not_of(" \t") + 1);
   if (is_continued(words)) {
     continued_.pop_back();

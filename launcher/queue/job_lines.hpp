@@ -48,6 +48,7 @@ class JobLineParser {
   bool at_end_ = false;
   /// The lines so far of a command that goes on.
   std::string continued_;
+  bool ends_in_blank_ = false;
   std::int64_t last_blank_line_ = 0;
   bool said_changed_ = false;
   bool said_unexpanded_ = false;

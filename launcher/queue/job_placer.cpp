@@ -133,8 +133,9 @@ const RankPlan& JobPlacer::plan_for(const std::vector<int>& devices, int positio
                            parts_before(devices[0], all[devices[0]].gpu) * jobs_per_device_};
   // All positions at once, as the work of dividing the cores is the same for one.
   auto plans = Planner(pool_.topology(), request).at_each_place(0, place, jobs_per_device_);
-  for (int each = 0; each < jobs_per_device_; ++each)
+  for (int each = 0; each < jobs_per_device_; ++each) {
     plans_[{devices, each}] = std::move(plans[each]);
+  }
   return plans_.at({devices, position});
 }
 
@@ -260,7 +261,8 @@ void JobPlacer::stop_waiting() {
 std::string JobPlacer::name_of(int device) const {
   if (gpus_per_job_ > 0) return fmt::format("GPU {}", pool_.devices()[device].gpu->id);
   const CpuSet& cpus = plans_.at({{device}, 0}).cpus;
-  return cpus.empty() ? fmt::format("Worker {}", device) : "CPUs " + cpus.str();
+  return cpus.empty() ? fmt::format("Worker {}", device)
+                      : (cpus.size() == 1 ? "CPU " : "CPUs ") + cpus.str();
 }
 
 Clock::duration JobPlacer::busy_time(int device) const {

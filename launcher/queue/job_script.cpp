@@ -1,5 +1,6 @@
 #include "queue/job_script.hpp"
 
+#include <set>
 #include <span>
 
 #include "base/errors.hpp"
@@ -50,17 +51,22 @@ std::vector<std::vector<const ShellToken*>> simple_commands(Tokens tokens) {
   return commands;
 }
 
-/// ${a/b/c}, ${a:1}, ${a^^}, ${!a}, ${a[1]}, $((a**2)), $RANDOM and their kin.
-bool has_bash_expansion(std::string_view word) {
+/// ${a/b/c}, ${a:1}, ${a^^}, ${!a}, ${a[1]}, $((a**2)), $RANDOM and their kin. A variable that
+/// the script sets is an ordinary one to sh.
+bool has_bash_expansion(std::string_view word, const std::set<std::string_view>& assigned) {
   for (auto at = word.find('$'); at != word.npos; at = word.find('$', at + 1)) {
     auto rest = word.substr(at + 1);
     const bool is_braced = rest.starts_with('{');
-    if (rest.starts_with("((") && rest.substr(0, 200).find("**") < rest.substr(0, 200).find("))"))
+    if (word.starts_with("$[") && word.ends_with(']')) return true;
+    if (rest.starts_with("((") && rest.substr(0, 200).find("**") < rest.substr(0, 200).find("))")) {
       return true;
+    }
     if (is_braced) rest.remove_prefix(rest.starts_with("{#") ? 2 : 1);
     const auto name = leading_name(rest);
-    if (is_any(name, {"RANDOM", "SRANDOM", "SECONDS", "PIPESTATUS", "BASHPID", "EPOCHSECONDS"}))
+    if (is_any(name, {"RANDOM", "SRANDOM", "SECONDS", "PIPESTATUS", "BASHPID", "EPOCHSECONDS"}) &&
+        !assigned.contains(name)) {
       return true;
+    }
     const auto after = rest.substr(name.size(), 2);
     if (!is_braced || after.size() < 2) continue;
     if (name.empty() ? after[0] == '!' && after[1] != '}'
@@ -76,8 +82,9 @@ bool has_bash_expansion(std::string_view word) {
 bool has_braces_with(std::string_view bare, std::string_view separator) {
   for (auto close = bare.find('}'); close != bare.npos; close = bare.find('}')) {
     const auto open = bare.substr(0, close).rfind('{');
-    if (open != bare.npos && bare.substr(open, close - open).find(separator) != bare.npos)
+    if (open != bare.npos && bare.substr(open, close - open).find(separator) != bare.npos) {
       return true;
+    }
     bare.remove_prefix(close + 1);
   }
   return false;
@@ -126,8 +133,13 @@ bool is_bash_command(const std::vector<const ShellToken*>& command) {
 void look_for_bash(Tokens tokens, JobScript& script, int depth = 0) {
   script.needs_bash |=
       has_bash_operator(tokens) || std::ranges::any_of(simple_commands(tokens), is_bash_command);
+  std::set<std::string_view> assigned;
   for (const ShellToken& word : tokens) {
-    script.needs_bash |= has_bash_expansion(word.expanding) || has_braces_with(word.bare, "..") ||
+    if (const auto name = leading_name(word.bare); word.bare[name.size()] == '=') {
+      assigned.insert(name);
+    }
+    script.needs_bash |= has_bash_expansion(word.expanding, assigned) ||
+                         has_braces_with(word.bare, "..") ||
                          word.bare.find("$'") != std::string::npos;
     if (has_braces_with(word.bare, ",")) script.unexpanded_word = word.text;
     for (const auto& inner : depth < deepest_script ? word.inner : Words()) {
@@ -181,7 +193,9 @@ std::optional<std::size_t> check_last_command(Tokens tokens, int depth) {
   Words words;
   for (const ShellToken* word : commands.back()) words.push_back(word->text);
   const auto is_prefix = [](const std::string& word) {
-    return is_any(word, {"nohup", "env", "exec", "time", "nice"});
+    const bool is_its_argument = word.find_first_of("-0123456789") == 0 || contains(word, '=');
+    return is_its_argument || is_any(word, {"nohup", "env", "exec", "time", "nice", "ionice",
+                                            "timeout", "stdbuf", "taskset", "xargs", "command"});
   };
   const auto start = std::ranges::find_if_not(words, is_prefix);
   if (start == words.end()) return std::nullopt;
@@ -230,7 +244,8 @@ std::string in_foreground(std::string text, Tokens tokens) {
   }
   const auto* next = ampersand + 1;
   while (contains(needless, next)) ++next;
-  const bool before_word = next != tokens.data() + tokens.size() && !next->is_operator;
+  const bool before_word =
+      next != tokens.data() + tokens.size() && !next->is_operator && next->bare != "2";
   text[ampersand->begin] = before_word ? ';' : ' ';
   return std::string(trim(text));
 }

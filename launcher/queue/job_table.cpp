@@ -55,8 +55,9 @@ Header find_header(std::string_view text, const Words& wanted) {
 
 void check_header(const Header& header) {
   const Words& columns = header.row.cells;
-  if (columns.size() > most_columns)
+  if (columns.size() > most_columns) {
     reject("it has more columns than the limit of {}", most_columns);
+  }
   if (!header.missing.empty()) {
     reject(
         "the template has {{{0}}}, but the columns are {1}{2}; for braces themselves, write "
@@ -73,8 +74,9 @@ void check_header(const Header& header) {
 }  // namespace
 
 JobTable read_job_table(std::string_view text, const Words& wanted) {
-  if (contains(text, '\0'))
+  if (contains(text, '\0')) {
     reject("it has a NUL byte; save it as CSV in UTF-8, not as UTF-16 or a workbook");
+  }
   const Header header = find_header(text, wanted);
   check_header(header);
 

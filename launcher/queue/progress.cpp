@@ -33,6 +33,7 @@ Progress::Progress(const JobPlacer& placer, std::optional<std::int64_t> total)
 void Progress::finished(const JobRecord& record, Clock::duration took) {
   work_ += took;
   ++(record.failure.empty() ? succeeded_ : failed_);
+  if (record.failure.empty() && record.left_processes) ++left_processes_;
   if (!record.failure.empty() && failures_.size() < failures_to_list) failures_.push_back(record);
 }
 
@@ -97,9 +98,20 @@ void Progress::close(bool complete, const std::string& heading) {
                     : total_ ? fmt::format(", {} not finished", left)
                              : ", stopped early";
   std::string text = fmt::format("{}{}{}, in {}\n", heading, counts(), rest, clock_time(elapsed));
-  for (int device = 0; device < placer_.devices(); ++device) {
-    text += fmt::format("  {} was busy {}% of the time\n", placer_.name_of(device),
-                        100 * placer_.busy_time(device) / std::max(elapsed, Clock::duration(1)));
+  // Jobs that share a core are neighbours here, and get one line.
+  for (int device = 0; device < placer_.devices();) {
+    const std::string name = placer_.name_of(device);
+    Clock::duration busy{};
+    for (; device < placer_.devices() && placer_.name_of(device) == name; ++device) {
+      busy = std::max(busy, placer_.busy_time(device));
+    }
+    text += fmt::format("  {} {} busy {}% of the time\n", name,
+                        name.starts_with("CPUs") ? "were" : "was",
+                        100 * busy / std::max(elapsed, Clock::duration(1)));
+  }
+  if (left_processes_ > 0) {
+    text += fmt::format("{} that succeeded left processes running, which were killed\n",
+                        count_of(left_processes_, "job"));
   }
   for (const JobRecord& job : failures_) {
     text += fmt::format("Job {} {}: {}\n  log: {}\n", job.number, printable(job.failure),

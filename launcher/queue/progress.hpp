@@ -41,6 +41,7 @@ class Progress {
   std::int64_t succeeded_ = 0;
   std::int64_t failed_ = 0;
   std::int64_t skipped_ = 0;
+  std::int64_t left_processes_ = 0;
   /// Only the first few: the journal has them all.
   std::vector<JobRecord> failures_;
   int lines_drawn_ = 0;

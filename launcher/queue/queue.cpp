@@ -62,8 +62,9 @@ int print_commands(const QueueOptions& options, JobSource& source) {
       text += job.command.shown(job.record.number) + '\n';
     }
     warn(source.take_warnings());
-    if (text.empty() && !backlog.exhausted())
+    if (text.empty() && !backlog.exhausted()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
   }
   return 0;
 }

@@ -64,8 +64,9 @@ class QueueRun {
     const auto fault = job_gpus(topology, options_.placement.request.environment).fault;
     if (!fault.empty()) warnings.push_back(fault);
     for (const RankPlan& plan : plans) {
-      for (const auto& warning : plan.warnings)
-        append_unique(warnings, "a job's binding: " + warning);
+      for (const auto& warning : plan.warnings) {
+        append_unique(warnings, "a job, bound as a rank: " + warning);
+      }
     }
     options_.placement.enforce(warnings, plans, true);
   }

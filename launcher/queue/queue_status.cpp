@@ -17,6 +17,7 @@ struct JobStatus {
   /// "succeeded", "failed", "running" or "interrupted".
   const char* result = "";
   std::string failure;
+  bool left_processes = false;
   std::optional<int> status;
   int attempt = 1;
   std::string host;
@@ -78,6 +79,7 @@ class QueueStatus {
                   .command = line.at("command"),
                   .result = is_live ? "running" : "interrupted",
                   .failure = line.value("failure", ""),
+                  .left_processes = line.contains("left_processes"),
                   .attempt = line.value("attempt", 1),
                   .host = host,
                   .gpus = line.value("gpus", std::vector<int>()),
@@ -120,12 +122,15 @@ std::vector<Words> status_rows(const QueueStatus& status, bool with_command) {
   for (const JobStatus* job : status.jobs) {
     Words gpus;
     for (const int gpu : job->gpus) gpus.push_back(std::to_string(gpu));
-    Words& row = rows.emplace_back(Words{std::to_string(job->number), job->result, job->failure,
-                                         job->host, join(gpus, " "),
-                                         job->seconds ? fmt::format("{:.1f}", *job->seconds) : ""});
+    Words& row = rows.emplace_back(Words{
+        std::to_string(job->number), job->result,
+        job->failure.empty() && job->left_processes ? "none, but what it left running was killed"
+                                                    : job->failure,
+        job->host, join(gpus, " "), job->seconds ? fmt::format("{:.1f}", *job->seconds) : ""});
     const std::map<std::string, std::string> own(job->parameters.begin(), job->parameters.end());
-    for (const auto& name : status.parameter_names)
+    for (const auto& name : status.parameter_names) {
       row.push_back(own.contains(name) ? own.at(name) : "");
+    }
     row.push_back(job->log);
     if (with_command) row.push_back(job->command);
   }
@@ -141,6 +146,7 @@ std::string status_json(const QueueStatus& status) {
                     {"result", job->result},
                     {"status", job->status ? Json(*job->status) : Json()},
                     {"failure", job->failure},
+                    {"left_processes", job->left_processes},
                     {"attempt", job->attempt},
                     {"host", job->host},
                     {"gpus", job->gpus},

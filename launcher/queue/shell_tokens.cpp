@@ -98,8 +98,9 @@ class Tokenizer {
     for (std::size_t at = at_ + 1; at < script_.size(); ++at) {
       const char letter = script_[at];
       if (letter == '\\') ++at;
-      if (letter == '\'' || letter == '"')
+      if (letter == '\'' || letter == '"') {
         at = std::min(script_.find(letter, at + 1), script_.size());
+      }
       if (letter == open) ++depth;
       if (letter == close && --depth == 0) return at;
     }

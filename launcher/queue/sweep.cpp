@@ -1,5 +1,6 @@
 #include "queue/sweep.hpp"
 
+#include <map>
 #include <set>
 
 #include "base/counts.hpp"
@@ -44,8 +45,9 @@ Sweep::Sweep(const std::string& command_template, std::vector<GridAxis> grid,
              const std::string& csv_file)
     : grid_(std::move(grid)) {
   Words wanted = named_marks(command_template);
-  if (contains(wanted, ""))
+  if (contains(wanted, "")) {
     reject("--template: a sweep has no lines for {{}}; name a parameter in it");
+  }
   Words names;
   for (const GridAxis& axis : grid_) {
     std::erase_if(wanted, [&](const auto& mark) { return mark_key(mark) == mark_key(axis.name); });
@@ -68,6 +70,8 @@ Sweep::Sweep(const std::string& command_template, std::vector<GridAxis> grid,
       reject("{}: {}", quote(csv_file), error.what());
     }
   }
+  names.insert(names.end(), table_.columns.begin(), table_.columns.end());
+  check_parameter_names(command_template, names);
   check_grid(command_template);
 }
 
@@ -78,12 +82,15 @@ void Sweep::note_gpus(const std::string& value) {
 void Sweep::check_table(const std::string& command_template) {
   if (table_.rows.empty()) reject("it has a header, and no row below it");
   total_ = std::ssize(table_.rows);
+  std::vector<std::size_t> used;
   for (std::size_t column = 0; column < table_.columns.size(); ++column) {
     const std::string& name = table_.columns[column];
     const bool counts_gpus = mark_key(name) == gpus_key;
     if (name.empty() || !(counts_gpus || uses_parameter(command_template, name))) continue;
-    if (mark_key(name) == "gpu")
+    used.push_back(column);
+    if (mark_key(name) == "gpu") {
       reject("{{gpu}} is the job's GPU, so rename the column {}", quote(name));
+    }
     const auto warned = warnings_.size();
     for (const auto& [number, cells] : table_.rows) {
       const std::string& value = column < cells.size() ? cells[column] : std::string();
@@ -107,6 +114,26 @@ void Sweep::check_table(const std::string& command_template) {
                         where(), quote(value)));
       }
     }
+  }
+  warn_of_rows_alike(used);
+}
+
+// The journal knows a job by its command, so that a note in another column may be edited.
+void Sweep::warn_of_rows_alike(const std::vector<std::size_t>& used_columns) {
+  std::map<std::string, const CsvRow*> by_command;
+  for (const CsvRow& row : table_.rows) {
+    std::string command;
+    for (const auto column : used_columns) {
+      if (column >= row.cells.size()) break;
+      command += row.cells[column] + '\0';
+    }
+    const CsvRow* first = by_command.try_emplace(std::move(command), &row).first->second;
+    if (first->cells == row.cells) continue;
+    warnings_.push_back(
+        fmt::format("rows {} and {} differ only in columns that the template does not name, so "
+                    "--resume tells them apart by their order alone",
+                    first->number, row.number));
+    return;
   }
 }
 

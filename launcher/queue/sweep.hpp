@@ -29,6 +29,7 @@ class Sweep : public JobSource {
  private:
   void check_grid(const std::string& command_template);
   void check_table(const std::string& command_template);
+  void warn_of_rows_alike(const std::vector<std::size_t>& used_columns);
   void note_gpus(const std::string& value);
 
   std::vector<GridAxis> grid_;

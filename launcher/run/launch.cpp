@@ -73,8 +73,9 @@ Reservation place_ranks(const Topology& topology, Request request, const Program
   }
   if (task) return {plan_for_task(topology, request, *task, *request.pool)};
   Plan result = plan(topology, request);
-  for (auto& warning : per_gpu_collisions(topology, request, result))
+  for (auto& warning : per_gpu_collisions(topology, request, result)) {
     result.warnings.push_back(std::move(warning));
+  }
   return {std::move(result)};
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/environment.hpp"
+#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "base/program.hpp"

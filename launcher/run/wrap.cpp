@@ -83,8 +83,9 @@ int wrap(const Placement& placement, const ProgramOptions& program, const Superv
   }
   if (rrun.uses_files()) share_rrun_directory(environment, rrun, member);
 
-  if (member.launcher_process && member.tasks_here() > 1)
+  if (member.launcher_process && member.tasks_here() > 1) {
     local.outer_launcher = member.launcher_process->pid;
+  }
   // Tags, files and time limits need a process that stays.
   if (local.supervision != Supervision{}) return run_local_ranks(local);
 

@@ -25,6 +25,8 @@ TRAIN = "sleep 0.4; echo trained >>ran; exit 3"
         "sh train & exit 0",
         "if true; then sh train & fi",
         "setsid sh train",
+        "env A=1 setsid -f sh train",
+        "sh train & 2>&1",
         "setsid -f sh train &",
         "set -o pipefail; sh train |& cat",
         "[[ -e train ]] && source ./train",
@@ -42,6 +44,8 @@ def test_the_work_is_waited_for_and_its_status_counts(node, line):
         (["for i in 1 2; do sh train & done"], "line 2: its loop"),
         (["bash -lc 'sh train &'"], "ends in the background"),
         (["if true; then a & else b & fi"], "its branches"),
+        (["timeout -k 1 10 sh -c 'sh train &'"], "ends in the background"),
+        (["train \\ ", "test"], "line 2 has a blank after"),
         (["screen -dmS run sh train"], "with screen"),
         (["train \\", "# --old 1 \\", "--new 2"], "line 3 is a comment within"),
         (["train \\"], "no line follows"),
@@ -60,6 +64,7 @@ BASH_ONLY = [
     "echo $((2**5)) $(echo $'a\\tb')",
     "((1 < 2)) && [ a == a ] && echo yes",
     "echo ${RANDOM:+set}",
+    "echo $[1+2]",
 ]
 AS_IN_DASH = [
     r"echo 'a\tb'",
@@ -67,6 +72,7 @@ AS_IN_DASH = [
     "echo '&> [[ {1..3} ${a/b/c}' \"{a,b} <(\" \\&\\>",
     "echo a & >/dev/null wait; v=abc; echo ${v:-x} ${v%c} ${#v} 2>&1",
     "echo {a,b}",
+    "RANDOM=5; echo $RANDOM",
 ]
 
 
@@ -80,12 +86,10 @@ def test_a_line_means_what_its_own_shell_says(node, shell, lines):
 
 
 def test_a_continued_line_is_one_job(node):
-    text = (
-        "echo a \\\r\n  b\\ \r\nc >>ran\n# a comment \\\necho d \\\\ >>ran # \\\necho >>ran e\\\\\n"
-    )
+    text = "echo a \\\r\n  b\\ \r\n c >>ran\n# a comment \\\necho d \\\\ >>ran # \\\necho >>ran e\\\\\n"
     (node.directory / "jobs").write_text(text)
     node.run("queue", "-g", 0, "jobs").ok()
-    assert node.lines("ran") == ["a bc", "d \\", "e\\"]
+    assert node.lines("ran") == ["a b c", "d \\", "e\\"]
 
 
 @pytest.mark.parametrize(
@@ -147,6 +151,9 @@ def test_a_daemon_ends_with_its_own_job_and_not_with_another(node):
     ]
     result = node.run("queue", "--timeout", 20, node.write("jobs", jobs)).ok()
     assert "job 2 left processes" in result.err and "job 1 left processes" in result.err
+    assert "2 jobs that succeeded left processes" in result.out
+    report = node.run("queue", "--status", "--json", "jobs").json()
+    assert [job["left_processes"] for job in report["jobs"]] == [True, True, False]
 
 
 def test_a_nested_queue_has_its_own_variables_and_its_jobs_gpu(node):

@@ -87,6 +87,20 @@ def test_doubtful_input_draws_a_warning(node):
     )
 
 
+@pytest.mark.parametrize(
+    ("template", "status", "words"),
+    [
+        ("echo {n} $RANKBIND_PARAM_n", 2, "but the jobs get RANKBIND_PARAM_N"),
+        ("echo {n} {learning rte}", 2, "did you mean 'learning_rate'"),
+        ("echo {n} | awk '{print n}'", 0, "rows 2 and 3 differ only in"),
+    ],
+)
+def test_a_column_that_the_template_misses_is_pointed_out(node, template, status, words):
+    node.write("table", ["n,Learning rate", "a,1", "a,2"])
+    result = node.run("queue", "--csv", "table", "--template", template)
+    assert result.status == status and words in result.err
+
+
 def test_each_row_gets_its_own_number_of_gpus_in_its_turn(node):
     node.write("table", ["n,GPUs", "1,1", "2,2", *[f"{n}," for n in range(3, 9)]])
     node.run("queue", "--csv", "table", "--template", "sleep 0.05; echo {n} >>ran").ok()

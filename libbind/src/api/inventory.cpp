@@ -15,16 +15,18 @@ bool is_switched_off(const Environment& environment) {
 }
 
 Words missing_gpu_warnings(const Topology& topology, const Environment& environment) {
-  if (topology.gpus.empty())
+  if (topology.gpus.empty()) {
     return {"this machine shows no GPU on its PCI bus or through a driver"};
+  }
   const VisibleGpus visible = job_gpus(topology, environment);
   Words warnings{visible.fault, visible.doubt};
   if (const auto withheld = topology.gpus.size() - usable_gpus(topology).size(); withheld > 0) {
     warnings.push_back(fmt::format("the driver, container or device cgroup withholds {}",
                                    count_of(static_cast<int>(withheld), "GPU")));
   }
-  if (visible.devices.empty() && !visible.masks.empty())
+  if (visible.devices.empty() && !visible.masks.empty()) {
     warnings.push_back(visible.masks + " shows no GPU");
+  }
   if (topology.allocated_gpus == IdSet()) warnings.emplace_back("Slurm gave this job no GPU");
   std::erase(warnings, "");
   return warnings;

@@ -41,8 +41,9 @@ Json with_keys_sorted(nlohmann::json&& value) {
   }
   Json::object_t members;
   members.reserve(value.size());
-  for (const auto& [key, item] : value.items())
+  for (const auto& [key, item] : value.items()) {
     members.emplace_back(key, with_keys_sorted(std::move(item)));
+  }
   return members;
 }
 

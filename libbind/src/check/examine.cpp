@@ -122,7 +122,7 @@ std::optional<Expectation> expect_another_gpu(const Observation& seen, const Rep
 
 /// A guess is no failure, and no pass either.
 Finding withdraw_verdicts(Report& report, const IdSet& fitting) {
-  const Finding finding{
+  Finding finding{
       Severity::warning, "guessed-gpu",
       fmt::format("it is bound for GPU {}, and nothing shows whether it uses that or GPU {}",
                   fitting.str(), text_of(report.gpu.expected)),

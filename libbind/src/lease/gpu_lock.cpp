@@ -48,8 +48,9 @@ bool GpuLock::try_lease() {
   if (held_ || !file().lock({0, off_t{getuid()} << pid_bits | getpid()})) return held_;
   held_ = true;
   socket_ = new_socket();
-  if (with_name(::bind, socket_, socket_name_) == 0 && listen(socket_.get(), SOMAXCONN) == 0)
+  if (with_name(::bind, socket_, socket_name_) == 0 && listen(socket_.get(), SOMAXCONN) == 0) {
     return true;
+  }
   // A sandbox may have no such sockets, or an earlier holder's forked child the name alone.
   if (listener()) release();
   return held_;

@@ -103,8 +103,9 @@ std::vector<LockFile::Range> LockFile::others_locks(Range range) const {
     if (other.l_start > start) unsearched.push_back({start, other.l_start - start});
     if (other.l_len == 0) continue;
     const off_t end = other.l_start + other.l_len;
-    if (size == 0 || end < start + size)
+    if (size == 0 || end < start + size) {
       unsearched.push_back({end, size == 0 ? 0 : start + size - end});
+    }
   }
   std::ranges::sort(found, {}, &Range::start);
   return found;

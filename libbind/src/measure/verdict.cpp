@@ -49,8 +49,9 @@ void judge_memory(BenchResult& result, const Topology& topology) {
   for (const MemoryCell& near : result.memory) {
     if (near.cpu_node != near.memory_node) continue;
     for (const MemoryCell& far : result.memory) {
-      if (&far == &near || far.cpu_node != near.cpu_node || !ordinary.contains(far.memory_node))
+      if (&far == &near || far.cpu_node != near.cpu_node || !ordinary.contains(far.memory_node)) {
         continue;
+      }
       bandwidth.consider(near.cpu_node, near.bandwidth, far.bandwidth);
       latency.consider(near.cpu_node, far.latency, near.latency);
       if (exceeds(far.bandwidth, near.bandwidth, contradiction) &&

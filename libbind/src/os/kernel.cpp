@@ -171,8 +171,9 @@ std::optional<std::vector<int>> nodes_of_pages(std::span<std::byte> memory, std:
   std::vector<void*> pages;
   for (std::size_t at = 0; at < memory.size(); at += stride) pages.push_back(&memory[at]);
   std::vector<int> nodes(pages.size());
-  if (::move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0)
+  if (::move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0) {
     return std::nullopt;
+  }
   return nodes;
 }
 

@@ -42,8 +42,9 @@ bool maps_rank(std::string_view map, int local_rank) {
 std::string policy_fault(const RankPlan& rank, const Topology& topology, const std::string& policy,
                          const std::string& map) {
   const NodeSet nodes = home_nodes(topology, rank.cpus.empty() ? topology.allowed_cpus : rank.cpus);
-  if (policy == "numa" && nodes.size() > 1)
+  if (policy == "numa" && nodes.size() > 1) {
     return "aborts a rank that spans NUMA nodes, as it does";
+  }
   if (policy == "gpu" && rank.gpus.empty()) return "needs a GPU, and it has none";
   if (policy == "user" && !maps_rank(map, rank.local_rank)) {
     return fmt::format("needs its local rank in {}", cray_map_variable);

@@ -260,8 +260,9 @@ Words per_gpu_collisions(const Topology& topology, const Request& request, const
   IdSet others;
   for (const RankPlan& rank :
        plan(whole_node, {.cores = CoreMode::per_gpu, .pool = ours.pool}).ranks) {
-    if (!rank.gpus.empty() && layout.cores_of(rank.cpus).intersects(cores))
+    if (!rank.gpus.empty() && layout.cores_of(rank.cpus).intersects(cores)) {
       others.insert(rank.gpus[0].id);
+    }
   }
   if (own.empty() || (others -= own).empty()) return {};
   return {fmt::format(

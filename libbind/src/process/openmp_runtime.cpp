@@ -24,8 +24,9 @@ int set_affinity_within_binding(pid_t thread, std::size_t size, const void* want
   KernelMask mask{};
   std::memcpy(mask.data(), wanted, std::min(size, sizeof mask));
   bool any = false;
-  for (std::size_t word = 0; word < mask.size(); ++word)
+  for (std::size_t word = 0; word < mask.size(); ++word) {
     any |= (mask[word] &= bound_cpus[word]) != 0;
+  }
   if (!any) std::ranges::copy(bound_cpus, mask.begin());
   return static_cast<int>(syscall(SYS_sched_setaffinity, thread, sizeof mask, mask.data()));
 }

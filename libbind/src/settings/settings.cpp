@@ -158,8 +158,9 @@ void Settings::read(std::string_view text, const std::string& path) {
         values[0] = std::filesystem::absolute(path).parent_path() / values[0];
       }
       if (key == "mpi" && contains(values, "mpirun")) reject("no setting may choose a hand-over");
-      if (!found.emplace(key, Setting{values, origin}).second)
+      if (!found.emplace(key, Setting{values, origin}).second) {
         reject("{} is set twice", quote(key));
+      }
     } catch (const InputError& error) {
       reject("{}: {}", origin, error.what());
     }
