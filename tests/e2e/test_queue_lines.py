@@ -86,7 +86,8 @@ def test_a_line_means_what_its_own_shell_says(node, shell, lines):
 
 
 def test_a_continued_line_is_one_job(node):
-    text = "echo a \\\r\n  b\\ \r\n c >>ran\n# a comment \\\necho d \\\\ >>ran # \\\necho >>ran e\\\\\n"
+    text = "echo a \\\r\n  b\\ \r\n c >>ran\n"
+    text += "# a comment \\\necho d \\\\ >>ran # \\\necho >>ran e\\\\\n"
     (node.directory / "jobs").write_text(text)
     node.run("queue", "-g", 0, "jobs").ok()
     assert node.lines("ran") == ["a b c", "d \\", "e\\"]
