@@ -94,8 +94,9 @@ bool has_bash_operator(Tokens tokens) {
   for (std::size_t at = 0; at < tokens.size(); ++at) {
     const ShellToken& token = tokens[at];
     if (token.is_operator &&
-        is_any(token.text, {"&>", "&>>", "|&", "<<<", "<(", ">(", ";&", ";;&"}))
+        is_any(token.text, {"&>", "&>>", "|&", "<<<", "<(", ">(", ";&", ";;&"})) {
       return true;
+    }
     if (at + 1 == tokens.size()) break;
     const ShellToken& next = tokens[at + 1];
     const bool opens_next = next.is_operator && next.text == "(" && next.begin == token.end;

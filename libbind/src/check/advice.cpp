@@ -96,11 +96,16 @@ std::string relaunch_command(const Observation& seen, const RankGpus& gpus) {
                       : fmt::format("rankbind -g {} --cores per-gpu PROGRAM", gpus[0].gpu->id);
 }
 
-std::optional<std::string> blame_launcher(const Observation& seen) {
-  if (!seen.member) return std::nullopt;
+bool has_default_pinning(const Observation& seen) {
+  if (!seen.member) return false;
   const auto choices = split(seen.member->launcher.pins_unless, '|');
   const auto is_set = [&](std::string_view name) { return seen.environment.contains(name); };
-  if (!choices.empty() && std::ranges::none_of(choices, is_set)) {
+  return !choices.empty() && std::ranges::none_of(choices, is_set);
+}
+
+std::optional<std::string> blame_launcher(const Observation& seen) {
+  if (!seen.member) return std::nullopt;
+  if (has_default_pinning(seen)) {
     return "mpirun's default pinning, to a core or a socket, takes no account of GPUs";
   }
   return fmt::format("{} or a wrapper script chose the rank's CPUs", seen.member->launcher.name);

@@ -13,6 +13,9 @@ Advice advise_on_memory(const Expectation& expected, const Observation& seen, co
 /// A command that would start the process with the right binding.
 std::string relaunch_command(const Observation& seen, const RankGpus& gpus);
 
+/// Whether its launcher pins ranks unless told otherwise, and was not told.
+bool has_default_pinning(const Observation& seen);
+
 /// The likely reason why a launcher's rank has the CPUs that it has. Nothing for another process.
 std::optional<std::string> blame_launcher(const Observation& seen);
 

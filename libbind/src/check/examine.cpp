@@ -4,6 +4,7 @@
 
 #include "base/environment.hpp"
 #include "base/lists.hpp"
+#include "check/advice.hpp"
 #include "check/process_faults.hpp"
 #include "plan/cpu_layout.hpp"
 #include "plan/openmp.hpp"
@@ -107,8 +108,10 @@ ResourceUse resource_use_of(const CheckedProcess& checked, const Report& report,
 /// one and rightly for another, only the process knows which it is.
 std::optional<Expectation> expect_another_gpu(const Observation& seen, const Report& report) {
   if (report.ok() || report.gpu.status != Status::skipped) return std::nullopt;
-  std::vector<IdSet> choices;
   const IdSet open = open_gpus(seen);
+  // Nobody chose those CPUs for a GPU, so it is chance if they suit one.
+  if (open.empty() && has_default_pinning(seen)) return std::nullopt;
+  std::vector<IdSet> choices;
   for (const Device& device : visible_gpus(seen.topology, seen.environment).devices) {
     if (open.empty() || open.contains(device.gpu->id)) choices.push_back({device.gpu->id});
   }
