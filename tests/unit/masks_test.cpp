@@ -181,6 +181,15 @@ TEST(LevelZeroMask, IsNotReadAgainstAFileThatCountsOtherwise) {
   EXPECT_THAT([&] { shown(machine, cards); }, Rejects("counts cards"));
 }
 
+TEST(LevelZeroMask, NamesTilesUnaskedOnlyIfTheJobSaysComposite) {
+  Topology machine = four_gpus(Vendor::intel);
+  for (Gpu& gpu : machine.gpus) gpu.tiles = 2;
+  Request request{.ranks = 8};
+  EXPECT_EQ(plan(machine, request).ranks[4].env.at("ZE_AFFINITY_MASK"), "0");
+  request.environment["ZE_FLAT_DEVICE_HIERARCHY"] = "COMPOSITE";
+  EXPECT_EQ(plan(machine, request).ranks[4].env.at("ZE_AFFINITY_MASK"), "0.1");
+}
+
 TEST(LevelZeroMask, HasNoOrderAndMayNameTiles) {
   const Topology machine = four_gpus(Vendor::intel);
   expect_readings(machine, "ZE_AFFINITY_MASK",

@@ -5,6 +5,7 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/lists.hpp"
+#include "model/vendors.hpp"
 #include "plan/planner.hpp"
 
 namespace rankbind {
@@ -63,7 +64,10 @@ void Planner::split_into_tiles(Program& program) const {
   }
   const bool has_rank_for_each = request.ranks && *request.ranks % length(tiles) == 0 &&
                                  request.gpus_per_rank == 1 && request.fixed_ranks.empty();
-  if (!request.tiles && !(shows_own && has_rank_for_each)) return;
+  // A file that lists cards shows how it was saved, and not what this job wants.
+  const auto& hierarchy = traits(topology_.vendor).mask.hierarchy;
+  const bool wants_composite = lookup(request.environment, hierarchy) == "COMPOSITE";
+  if (!request.tiles && !(wants_composite && shows_own && has_rank_for_each)) return;
   // Ranks then keep the cards that the mapping gives them, and each has a tile of its own.
   if (!request.tiles && request.mapping == Mapping::cyclic) {
     std::ranges::stable_sort(
