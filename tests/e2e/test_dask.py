@@ -45,11 +45,13 @@ def workers(tmp_path, xml):
     return start
 
 
+@pytest.mark.long
 def test_gpu_workers_are_bound_before_user_code_and_after_a_restart(workers):
     found = workers('{"workers_per_gpu": 1, "gpu_backend": "cuda"}', CUDA_VISIBLE_DEVICES="2,3")
     assert found == [[[CPUS[0]], "2", "1"], [[CPUS[1]], "3", "1"]]
 
 
+@pytest.mark.long
 def test_cpu_workers_get_nproc_cores(workers):
     assert workers('{"nproc": 2}') == [[CPUS[:2], None, "2"]]
 
@@ -146,6 +148,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.long
 def test_the_cluster_scales_and_has_limits_and_a_dashboard(two_gpus, tmp_path):
     (tmp_path / "main.py").write_text(SCALING)
     result = run(sys.executable, tmp_path / "main.py", env={"RANKBIND_TOPOLOGY": str(two_gpus)})

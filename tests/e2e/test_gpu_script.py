@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import BUILD, ROOT, run
 from shared_node import ADDRESSES
 
@@ -18,6 +19,7 @@ esac
 """
 
 
+@pytest.mark.long
 def test_it_passes_on_agreement_and_fails_when_cuda_counts_otherwise(tmp_path, two_gpus):
     run(ROOT / "scripts/test-gpu", "--pack", tmp_path / "carried").ok()
     (tmp_path / "nvidia-smi").write_text(NVIDIA_SMI)

@@ -173,6 +173,7 @@ def test_a_nested_queue_has_its_own_variables_and_its_jobs_gpu(node):
     assert node.lines("ran") == ["1 none 1", "2 none 1"]
 
 
+@pytest.mark.long
 def test_ctrl_z_stops_everything_and_its_time_does_not_count(node):
     stubborn = "trap '' TSTP; echo $$ >pid; until [ -e go ]; do sleep 0.01; done"
     jobs = [stubborn, *["echo >>ran; sleep 0.01"] * 150]

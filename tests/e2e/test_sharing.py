@@ -135,6 +135,7 @@ def test_tasks_with_masks_of_their_own_reserve_from_all_the_jobs_cpus(node):
     assert probe["cpus"] == str(CPUS[0])
 
 
+@pytest.mark.long
 def test_tasks_that_cannot_all_reserve_at_once_are_told_so(node):
     mpirun = ["mpirun.openmpi", "--oversubscribe", "-np", 2]
     result = run(*mpirun, "rankbind", "--reserve", "-n", 2, "sleep", 2, env=node.env).ok()
@@ -177,6 +178,7 @@ def test_a_planted_lease_file_does_no_harm(node, planted):
     assert (victim.read_text(), victim.stat().st_mode & 0o777) == ("precious", 0o600)
 
 
+@pytest.mark.long
 def test_competitors_never_hold_one_gpu_together(node):
     exclusive = "for g in $(echo $CUDA_VISIBLE_DEVICES | tr , ' '); do {} held-$g || exit; done"
     script = f"{exclusive.format('mkdir')}; sleep 0.005; {exclusive.format('rmdir')}"
