@@ -1,11 +1,13 @@
-"""Runs the manual's commands, with their counts scaled down to the rigs' two CPUs."""
+"""Holds the manual to the product: its output, its other commands, its links and its lists."""
 
+import os
 import re
 
 import pytest
-from harness import BUILD, ROOT, TORCHRUN, need_programs, run
+from harness import BUILD, CPUS, ROOT, TORCHRUN, need, need_programs, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+EXAMPLE_BLOCK = re.compile(r"^```(console|python|cpp|c)\b", re.MULTILINE)
 
 # CI's scripts run these, but for the fuzzer, the benchmark and conda's, which take too long.
 BUILDING = ("scripts/", ".ci/", "cmake --preset", "pip ", "conda ")
@@ -14,7 +16,7 @@ APART = ("mpirun -np 16 rankbind dask", "cmake --install", "export PKG_CONFIG_PA
 
 SET_UP = """
 cd {directory}; mkdir -p data docs/examples; touch data/a train.py
-cp {topology} node.xml; cp {root}/docs/examples/8-gpu-node.xml docs/examples
+cp {topology} node.xml; cp {root}/docs/examples/*.xml docs/examples
 ln -sf /bin/true app; ln -sf /bin/true train; ln -sf /bin/true python; ln -sf {torchrun} .
 echo true >jobs.txt; printf 'lr\\n0.1\\n' >runs.csv
 printf 'hostA:1\\nhostB:1\\n' >hosts
@@ -23,12 +25,75 @@ set -o pipefail
 """
 
 
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+def manual(*arguments):
+    return run(ROOT / "scripts/manual", *arguments, env={"RANKBIND_BUILD": str(BUILD)}, timeout=400)
+
+
+@pytest.fixture
+def rigs():
+    need(os.geteuid() == 0 and CPUS[:2] == [0, 1], "root, for namespaces, and CPUs 0 and 1")
+    need_programs("ip", "mpirun.openmpi", "slurmd", TORCHRUN)
+
+
+@pytest.mark.rig
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if EXAMPLE_BLOCK.search(p.read_text())], ids=name
+)
+def test_examples_print_what_the_page_shows(rigs, page):
+    result = manual("--check", page)
+    assert result.status == 0, f"run scripts/manual {name(page)}\n{result.out}{result.err}"
+
+
+def test_options_are_those_of_the_help():
+    manual("--check", ROOT / "docs/reference/options.md").ok()
+
+
+@pytest.mark.rig
+def test_drift_fails_until_the_page_is_refreshed(rigs, tmp_path):
+    text = """
+```console unordered
+$ printf 'a\\nb\\n'
+b
+a
+```
+```console varies
+$ echo 12.5 s; seq 3; echo {}
+7 s
+...
+{}
+```
+"""
+    page = tmp_path / "page.md"
+    page.write_text(text.format("same", "same"))
+    manual("--check", page).ok()
+    page.write_text(text.format("new", "old"))
+    result = manual("--check", page)
+    assert result.status == 1 and "\n-old\n" in result.out and "\n+new\n" in result.out
+    manual(page).ok()
+    assert page.read_text().endswith("12.5 s\n1\n2\n3\nnew\n```\n")
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize("block", ["console\n$ exit 3", "console\n$ false", "c\nreturn 3;"])
+def test_an_example_that_fails_is_not_recorded(rigs, tmp_path, block):
+    page = tmp_path / "page.md"
+    page.write_text(f"```{block}\n```\n")
+    result = manual(page)
+    assert result.status == 1 and result.err.startswith(str(page))
+
+
 def shell_lines(page):
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     return "".join(blocks).splitlines()
 
 
 def commands(page):
+    """The lines shown without output, with their counts scaled down to the rigs' two CPUs."""
     for line in shell_lines(page):
         # test_frameworks.py has the recipes.
         if line and not line.startswith(BUILDING + APART) and " train_" not in line:
@@ -36,9 +101,7 @@ def commands(page):
             yield re.sub(r"\b[48]\b(?!-)", "2", line).replace("4711 4712", "$$")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(commands(page))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))], ids=name)
 def test_commands_work(slurm, two_hosts, two_gpus, tmp_path, page):
     need_programs(TORCHRUN)
     set_up = SET_UP.format(directory=tmp_path, topology=two_gpus, root=ROOT, torchrun=TORCHRUN)
@@ -59,7 +122,7 @@ def test_installing_and_linking(tmp_path):
     assert f"{tmp_path}/.local/lib" in run("ldd", tmp_path / "a.out").ok().out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

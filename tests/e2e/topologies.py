@@ -1,7 +1,8 @@
-"""Builds hwloc XML for invented machines. Run it to write the manual's example to stdout."""
+"""Builds hwloc XML for invented machines. Run it to write the manual's examples."""
 
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from xml.etree import ElementTree
 
 
@@ -122,5 +123,13 @@ def example_node():
     return machine(nodes, cores=8, threads=2, sockets=2)
 
 
+def small_example_node():
+    """Two GPUs on CPUs 0 and 1, so that a launch works on nearly any machine."""
+    switches = [[gpu(f"nvml{i}", GPUModel="Example GPU"), rdma(f"mlx5_{i}")] for i in range(2)]
+    return machine([switches], cores=2)
+
+
 if __name__ == "__main__":
-    print(example_node(), end="")
+    examples = Path(__file__).resolve().parents[2] / "docs/examples"
+    (examples / "8-gpu-node.xml").write_text(example_node())
+    (examples / "2-gpu-node.xml").write_text(small_example_node())
