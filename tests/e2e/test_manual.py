@@ -7,6 +7,7 @@ import pytest
 from harness import BUILD, CPUS, ROOT, TORCHRUN, need, need_programs, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+TROUBLESHOOTING = (ROOT / "docs/troubleshooting.md").read_text()
 EXAMPLE_BLOCK = re.compile(r"^```(console|python|cpp|c)\b", re.MULTILINE)
 
 # CI's scripts run these, but for the fuzzer, the benchmark and conda's, which take too long.
@@ -87,9 +88,30 @@ def test_an_example_that_fails_is_not_recorded(rigs, tmp_path, block):
     assert result.status == 1 and result.err.startswith(str(page))
 
 
+def sources(*directories):
+    return "".join(path.read_text() for one in directories for path in (ROOT / one).rglob("*.cpp"))
+
+
+def test_troubleshooting_lists_every_finding():
+    source = sources("libbind/src/check", "launcher/commands")
+    kinds = set(re.findall(r'(?:Severity::\w+,|\breport\()\s*"([a-z-]+)"', source))
+    listed = re.findall(r"^\| (`.*?`) \|", TROUBLESHOOTING.split("## Findings", 1)[1], re.MULTILINE)
+    assert kinds == set(re.findall(r"[a-z-]+", " ".join(listed)))
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = re.sub(r'"\s+"', "", sources("libbind/src", "launcher"))
+    section = TROUBLESHOOTING.split("## By message")[1].split("## Findings")[0]
+    quotes = re.findall(r"^\| `(.*?)`", section, re.MULTILINE)
+    assert quotes and [quote for quote in quotes if quote not in source] == []
+
+
 def shell_lines(page):
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return "".join(blocks).splitlines()
+    in_tables = re.findall(
+        r"`(rankbind [^`]*(?:app|train)[^`]*)` \|$", page.read_text(), re.MULTILINE
+    )
+    return "".join(blocks).splitlines() + in_tables
 
 
 def commands(page):
