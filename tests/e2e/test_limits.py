@@ -1,4 +1,4 @@
-"""Input past the limits in docs/limits.md is refused at once, in little memory."""
+"""Input past the limits in docs/reference/limits.md is refused at once, in little memory."""
 
 import resource
 

@@ -80,12 +80,21 @@ $ echo 12.5 s; seq 3; echo {}
 
 
 @pytest.mark.rig
-@pytest.mark.parametrize("block", ["console\n$ exit 3", "console\n$ false", "c\nreturn 3;"])
-def test_an_example_that_fails_is_not_recorded(rigs, tmp_path, block):
+@pytest.mark.parametrize(
+    "block", ["console\n$ exit 3", "console\n$ false", "console fails\n$ true", "c\nreturn 3;"]
+)
+def test_an_example_with_the_wrong_status_is_not_recorded(rigs, tmp_path, block):
     page = tmp_path / "page.md"
     page.write_text(f"```{block}\n```\n")
     result = manual(page)
     assert result.status == 1 and result.err.startswith(str(page))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_each_saved_program_is_run(page):
+    text = page.read_text()
+    for block in re.finditer(r"^```(?:python|cpp|c) file=(\S+)", text, re.MULTILINE):
+        assert re.search(rf"^\$ .* {re.escape(block[1])}", text[block.end() :], re.MULTILINE)
 
 
 def sources(*directories):
@@ -150,5 +159,12 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            prose = re.sub(r"(?ms)^```.*?^```$", "", target.read_text())
+            titles = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_pages_that_the_code_names_exist():
+    trees = ["launcher", "libbind", "packaging", "scripts", "tests", ".ci"]
+    named = run("grep", "-rIohE", r"docs/[a-z/-]+\.md", *trees, cwd=ROOT).ok().out.split()
+    assert [page for page in named if not (ROOT / page).exists()] == []
