@@ -4,8 +4,8 @@ add_layer(launcher_supervise supervise USES launcher_base
   SOURCES descendants.cpp event_loop.cpp guard.cpp leftovers.cpp line_merger.cpp sink.cpp
     spawn.cpp supervisor.cpp)
 add_layer(launcher_wireup wireup USES launcher_supervise
-  SOURCES forbid_singleton_mpi.cpp mpi_library.cpp pmi1_protocol.cpp pmi1_server.cpp rrun.cpp
-    rrun_protocol.cpp rrun_server.cpp sockets.cpp torch.cpp wire_up.cpp)
+  SOURCES forbid_singleton_mpi.cpp mpi_library.cpp pmi1_protocol.cpp pmi1_server.cpp relay.cpp
+    rrun.cpp rrun_protocol.cpp rrun_server.cpp sockets.cpp torch.cpp wire_up.cpp)
 add_layer(launcher_handover handover USES launcher_wireup
   SOURCES batch_hosts.cpp escape.cpp find_launcher.cpp handover.cpp hosts.cpp in_front.cpp
     launcher_command.cpp launcher_pinning.cpp mpirun_command.cpp slurm_step.cpp srun_command.cpp)
@@ -37,7 +37,9 @@ if(pmix_FOUND)
   target_sources(launcher_wireup PRIVATE
     wireup/pmix_library.cpp wireup/pmix_namespace.cpp wireup/pmix_server.cpp)
   target_include_directories(launcher_wireup SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
-  target_compile_definitions(launcher_wireup PRIVATE RANKBIND_PMIX_DIRECTORY="${pmix_LIBDIR}")
+  set(RANKBIND_PMIX_DIRECTORY ${pmix_LIBDIR} CACHE STRING "Where libpmix is; may start with $ORIGIN")
+  target_compile_definitions(launcher_wireup PRIVATE
+    RANKBIND_PMIX_DIRECTORY="${RANKBIND_PMIX_DIRECTORY}")
 else()
   message(WARNING "Without PMIx's headers, rankbind hands Open MPI programs over to mpirun.")
   target_sources(launcher_wireup PRIVATE wireup/pmix_absent.cpp)
@@ -67,12 +69,12 @@ endfunction()
 
 if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
   include(CheckLinkerFlag)
-  target_sources(rankbind PRIVATE static_fmt.cpp static_numa.cpp)
-  target_link_options(rankbind PRIVATE LINKER:--as-needed,--gc-sections)
+  target_sources(rankbind PRIVATE static_fmt.cpp static_hwloc.cpp static_numa.cpp)
+  # libpmix must find the hwloc that it was built with, and not ours.
+  target_link_options(rankbind PRIVATE LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
   foreach(flag -static-libstdc++ -static-libgcc LINKER:-z,pack-relative-relocs)
     link_with_if_possible(${flag})
   endforeach()
-  # Every rank pays to load each shared library.
   get_property(layers GLOBAL PROPERTY RANKBIND_LAYERS)
   target_link_libraries(rankbind PRIVATE ${layers})  # An archive must follow the code that uses it.
   foreach(library ${numa_library} ${EXPAT_LIBRARIES})
@@ -81,4 +83,15 @@ if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
       target_link_libraries(rankbind PRIVATE ${library})
     endif()
   endforeach()
+  # An hwloc that has its back ends built in needs their libraries too, and stays shared.
+  cmake_path(REPLACE_EXTENSION hwloc_library .a OUTPUT_VARIABLE hwloc_archive)
+  file(READ static_hwloc.cpp without_udev)
+  include(CheckSourceCompiles)
+  set(CMAKE_REQUIRED_LIBRARIES ${hwloc_archive} ${CMAKE_DL_LIBS} Threads::Threads)
+  check_source_compiles(CXX "${without_udev}
+    extern \"C\" int hwloc_topology_load(void*);
+    int main() { return hwloc_topology_load(nullptr); }" hwloc_archive_stands_alone)
+  if(hwloc_archive_stands_alone)
+    target_link_libraries(rankbind PRIVATE ${hwloc_archive} ${CMAKE_DL_LIBS})
+  endif()
 endif()

@@ -1,4 +1,3 @@
-#include <fstream>
 
 #include "base/json.hpp"
 #include "base/lists.hpp"
@@ -9,6 +8,7 @@
 #include "discover/recording.hpp"
 #include "model/queries.hpp"
 #include "model/vendors.hpp"
+#include "os/files.hpp"
 #include "os/kernel.hpp"
 #include "plan/gpu_mask.hpp"
 #include "plan/nic_choice.hpp"
@@ -58,10 +58,7 @@ std::string fabric_of(const Nic& nic) {
 /// With this process's CPUs as the allowed ones, so that it replays to the plan that we would make.
 void save_recording(Topology topology, bool is_this_machine, const std::string& path) {
   if (is_this_machine) topology.allowed_cpus &= kernel::affinity();
-  std::ofstream file(path);
-  if (!(file << write_recording(std::move(topology)) << std::flush)) {
-    reject_errno("cannot write {}", quote(path));
-  }
+  write_file(path, write_recording(std::move(topology)));
 }
 
 std::string address_of(const Nic& nic) { return nic.pci ? nic.pci->str() : ""; }

@@ -1,20 +1,16 @@
 #include "render/picture.hpp"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/environment.hpp"
-#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
 
 namespace rankbind::picture {
 
 void save_svg(const Picture& picture, const std::string& path) {
-  const std::string svg = draw_svg(picture);
-  const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), svg)) reject_errno("cannot write {}", quote(path));
+  write_file(path, draw_svg(picture));
 }
 
 std::string for_stdout(const Picture& picture) {

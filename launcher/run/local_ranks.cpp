@@ -190,7 +190,8 @@ class RankSupervision {
   }
 
   void on_fault(const WireUp::Fault& fault) {
-    if (!ending_) end(fault.status, name_of(local_.ranks[fault.rank]) + " " + fault.what);
+    if (ending_) return;
+    end(fault.status, (fault.rank ? name_of(local_.ranks[*fault.rank]) + " " : "") + fault.what);
   }
 
   void on_signal(RelayedSignal signal) {

@@ -7,10 +7,8 @@ namespace rankbind {
 
 bool PmixServer::is_built() { return false; }
 
-PmixServer::PmixServer(EventLoop& /*loop*/, std::span<const RankPlan> /*ranks*/,
-                       std::span<const int> /*programs*/, const HwlocTree& /*tree*/,
-                       const std::string& /*scratch*/, EventHandler on_event)
-    : on_event_(std::move(on_event)) {
+PmixServer::PmixServer(EventLoop& loop, Job job, Handlers handlers)
+    : loop_(loop), job_(std::move(job)), handlers_(std::move(handlers)) {
   throw Error("this rankbind was built without PMIx");
 }
 

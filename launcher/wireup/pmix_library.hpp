@@ -14,6 +14,7 @@ namespace rankbind {
   X(PMIx_Info_list_convert)               \
   X(PMIx_Info_list_release)               \
   X(PMIx_Info_list_start)                 \
+  X(PMIx_Parse_cpuset_string)             \
   X(PMIx_generate_ppn)                    \
   X(PMIx_generate_regex)                  \
   X(PMIx_server_generate_locality_string) \
@@ -22,7 +23,7 @@ namespace rankbind {
   X(PMIx_server_register_nspace)          \
   X(PMIx_server_setup_fork)
 
-/// libpmix, opened on first use: wrapping a rank should not pay for loading it.
+/// libpmix, opened on first use: a job without Open MPI should not pay for loading it.
 struct PmixLibrary {
   /// Throws Error if it cannot be opened.
   static const PmixLibrary& get();

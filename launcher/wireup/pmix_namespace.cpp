@@ -10,7 +10,6 @@
 #include "base/lists.hpp"
 #include "base/messages.hpp"
 #include "base/text.hpp"
-#include "discover/hwloc_handle.hpp"
 
 namespace rankbind {
 namespace {
@@ -48,14 +47,14 @@ pmix_data_array_t describe_rank(const RankPlan& plan, int rank, const Applicatio
   info.add(PMIX_NODEID, PMIX_UINT32, std::uint32_t{0});
   info.add(PMIX_HOSTNAME, host_name());
   if (!plan.cpus.empty()) {
-    std::string source = "hwloc";
-    const auto bitmap = to_hwloc_bitmap(plan.cpus);
-    const pmix_cpuset_t cpus{source.data(), bitmap.get()};
-    char* locality = nullptr;
     const auto& pmix = PmixLibrary::get();
+    const std::string cpu_list = "hwloc:" + plan.cpus.str();
+    pmix_cpuset_t cpus{};
+    pmix.check(pmix.PMIx_Parse_cpuset_string(cpu_list.c_str(), &cpus), "PMIx_Parse_cpuset_string");
+    char* locality = nullptr;
     pmix.check(pmix.PMIx_server_generate_locality_string(&cpus, &locality), "PMIx's locality");
     info.add(PMIX_LOCALITY_STRING, take_string(locality));
-    info.add(PMIX_CPUSET, "hwloc:" + plan.cpus.str());
+    info.add(PMIX_CPUSET, cpu_list);
   }
   return info.array();
 }

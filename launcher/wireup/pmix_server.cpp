@@ -1,13 +1,16 @@
 #include "wireup/pmix_server.hpp"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <random>
 
+#include "base/environment.hpp"
+#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "base/messages.hpp"
+#include "discover/hardware.hpp"
 #include "wireup/pmix_library.hpp"
 #include "wireup/pmix_namespace.hpp"
 
@@ -49,27 +52,69 @@ pmix_server_module_t callbacks() {
   return module;
 }
 
+constexpr const char* server_name = "rankbind-server";
+
+// Our environment is for libpmix alone by now: the ranks' was copied earlier.
 void start_server(const HwlocTree& tree, const std::string& scratch) {
   static pmix_server_module_t module = callbacks();
-  static std::string source = "hwloc";
-  static const HwlocTree kept = tree;
-  static pmix_topology_t topology{source.data(), kept.get()};
 
   // Its other stores make shared-memory files, which take a third of its start-up and gain nothing
-  // on one node. The ranks' environment was copied earlier, and is not affected.
-  setenv("PMIX_MCA_gds", "hash", 0);
+  // on one node.
+  setenv("PMIX_MCA_gds", "hash", 1);
+
+  // So neither the server nor any rank need discover the machine again. The tree goes as a file,
+  // because libpmix may have been built with another hwloc than ours.
+  const std::string topology_file = scratch + "/topology.xml";
+  write_file(topology_file, save_tree(tree));
+  setenv("HWLOC_XMLFILE", topology_file.c_str(), 1);
+  setenv("HWLOC_THISSYSTEM", "1", 1);
+  setenv("HWLOC_PLUGINS_PATH", "", 1);
 
   PmixInfo info;
+  info.add(PMIX_SERVER_NSPACE, std::string(server_name));
+  info.add(PMIX_SERVER_RANK, PMIX_PROC_RANK, pmix_rank_t{0});
   info.add(PMIX_SERVER_TMPDIR, scratch);
   info.add(PMIX_SYSTEM_TMPDIR, scratch);
   info.add(PMIX_HOSTNAME, host_name());
-  // So neither the server nor any rank need discover the machine again.
-  info.add(PMIX_TOPOLOGY2, PMIX_TOPO, topology);
   info.add(PMIX_SERVER_SHARE_TOPOLOGY, PMIX_BOOL, true);
   const auto array = info.array();
   const auto& pmix = PmixLibrary::get();
   pmix.check(pmix.PMIx_server_init(&module, static_cast<pmix_info_t*>(array.array), array.size),
              "PMIx_server_init");
+}
+
+/// Where libpmix would have a rank connect, as "NAME.RANK;tcp4://ADDRESS:PORT".
+std::string server_uri(const std::string& job_name) {
+  const auto& pmix = PmixLibrary::get();
+  const pmix_proc_t process = process_named(job_name, 0);
+  char** entries = nullptr;
+  pmix.check(pmix.PMIx_server_setup_fork(&process, &entries), "PMIx_server_setup_fork");
+  Environment variables;
+  for (char** entry = entries; entry != nullptr && *entry != nullptr; ++entry) {
+    add_entry(variables, take_string(*entry));
+  }
+  std::free(entries);
+  return value_of(variables, "PMIX_SERVER_URI4");
+}
+
+/// What PMIx_server_setup_fork would give every rank, but for the port.
+Environment client_variables(const std::string& job_name, const std::string& scratch, int port) {
+  Environment variables{{"PMIX_NAMESPACE", job_name},
+                        {"PMIX_HOSTNAME", host_name()},
+                        {"PMIX_SERVER_TMPDIR", scratch},
+                        {"PMIX_SYSTEM_TMPDIR", scratch},
+                        {"PMIX_GDS_MODULE", "hash"},
+                        {"PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC"},
+                        {"PMIX_VERSION", fmt::format("{}.{}.{}", PMIX_VERSION_MAJOR,
+                                                     PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE)}};
+  // Left to itself a rank would prefer MUNGE, which our libpmix may lack.
+  if (std::getenv("PMIX_MCA_psec") == nullptr) variables["PMIX_SECURITY_MODE"] = "native";
+  // A client takes the newest form of the protocol that it knows.
+  for (const char* version : {"2", "21", "3", "4", "41"}) {
+    variables[fmt::format("PMIX_SERVER_URI{}", version)] =
+        fmt::format("{}.0;tcp4://127.0.0.1:{}", server_name, port);
+  }
+  return variables;
 }
 
 Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string& scratch) {
@@ -79,9 +124,7 @@ Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string
   settings["OMPI_MCA_schizo"] = "ompi";
   settings["OMPI_MCA_orte_bound_at_launch"] = "1";
   // Omni-Path's PSM2 wants one key for the job.
-  std::random_device random;
-  settings["OMPI_MCA_orte_precondition_transports"] =
-      fmt::format("{:08x}{:08x}-{:08x}{:08x}", random(), random(), random(), random());
+  settings["OMPI_MCA_orte_precondition_transports"] = random_hex(16) + '-' + random_hex(16);
   // Shared memory then goes with the scratch directory, however the job ends.
   for (const char* user : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
     settings[fmt::format("OMPI_MCA_{}_backing_directory", user)] = scratch;
@@ -96,37 +139,57 @@ Environment open_mpi_settings(std::span<const RankPlan> ranks, const std::string
 
 bool PmixServer::is_built() { return true; }
 
-PmixServer::PmixServer(EventLoop& loop, std::span<const RankPlan> ranks,
-                       std::span<const int> programs, const HwlocTree& tree,
-                       const std::string& scratch, EventHandler on_event)
-    : job_name_(fmt::format("rankbind.{}", getpid())),
-      open_mpi_settings_(open_mpi_settings(ranks, scratch)),
-      on_event_(std::move(on_event)) {
-  Pipe events = make_pipe(O_NONBLOCK);
-  events_ = std::move(events.read_end);
-  event_pipe = std::move(events.write_end);
-  start_server(tree, scratch);
-  register_namespace(job_name_, ranks, programs, scratch);
-  loop.on_readable(events_.get(), [this] { read(); });
+PmixServer::PmixServer(EventLoop& loop, Job job, Handlers handlers)
+    : loop_(loop),
+      job_(std::move(job)),
+      handlers_(std::move(handlers)),
+      job_name_(fmt::format("rankbind.{}", getpid())),
+      listener_(listen_on_loopback()),
+      variables_(client_variables(job_name_, job_.scratch, listener_.port)),
+      open_mpi_settings_(open_mpi_settings(job_.ranks, job_.scratch)) {
+  loop_.on_readable(listener_.socket.get(), [this] { accept_connection(); });
 }
 
 void PmixServer::connect(Environment& environment, int rank) const {
-  const auto& pmix = PmixLibrary::get();
-  const pmix_proc_t process = process_named(job_name_, rank);
-  char** entries = nullptr;
-  pmix.check(pmix.PMIx_server_setup_fork(&process, &entries), "PMIx_server_setup_fork");
-  for (char** entry = entries; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string text = take_string(*entry);
-    const auto equals = text.find('=');
-    environment[text.substr(0, equals)] = text.substr(equals + 1);
-  }
-  std::free(entries);
+  for (const auto& [name, value] : variables_) environment[name] = value;
+  environment["PMIX_RANK"] = std::to_string(rank);
   environment.insert(open_mpi_settings_.begin(), open_mpi_settings_.end());
 }
 
+void PmixServer::start() {
+  Pipe events = make_pipe(O_NONBLOCK);
+  events_ = std::move(events.read_end);
+  event_pipe = std::move(events.write_end);
+  start_server(job_.tree(), job_.scratch);
+  register_namespace(job_name_, job_.ranks, job_.programs, job_.scratch);
+  loop_.on_readable(events_.get(), [this] { read(); });
+
+  std::string uri = server_uri(job_name_);
+  std::erase_if(uri, [](char letter) { return letter == '[' || letter == ']'; });
+  const auto address = uri.rfind('/') + 1;
+  const auto colon = uri.rfind(':');
+  address_ = uri.substr(address, colon - address);
+  port_ = uri.substr(colon + 1);
+}
+
+void PmixServer::accept_connection() {
+  Fd accepted(accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!accepted && (errno == EAGAIN || errno == ECONNABORTED)) return;
+  try {
+    if (!accepted) throw_errno("cannot accept a connection");
+    if (port_.empty()) start();
+    relay_.join(std::move(accepted), connect_to(address_, port_));
+  } catch (const Error& error) {
+    // The ranks are ended before they are turned away, so that Open MPI adds no noise of its own.
+    loop_.forget(listener_.socket.get());
+    handlers_.on_error(error.what());
+  }
+}
+
 void PmixServer::read() {
+  if (!events_) return;
   for (MpiEvent event; ::read(events_.get(), &event, sizeof event) == sizeof event;) {
-    on_event_(event);
+    handlers_.on_event(event);
   }
 }
 

@@ -4,22 +4,41 @@
 
 #include "discover/hwloc_handle.hpp"
 #include "rankbind/plan.hpp"
-#include "supervise/event_loop.hpp"
 #include "wireup/mpi_library.hpp"
+#include "wireup/relay.hpp"
+#include "wireup/sockets.hpp"
 
 namespace rankbind {
 
-/// Serves PMIx to Open MPI, through libpmix. A process can have only one, and it is never shut
-/// down: that takes longer than a short job, and all its files are in the job's scratch directory.
+/// Serves PMIx to Open MPI, through libpmix.
+///
+/// Starting libpmix takes as long as the rest of a launch, and nothing tells beforehand whether a
+/// script will use it. So ranks are given a port of ours. The first to connect starts libpmix's
+/// server, and every connection is relayed to it.
+///
+/// A process can have only one, and it is never shut down: that takes longer than a short job, and
+/// all its files are in the job's scratch directory.
 class PmixServer {
  public:
-  using EventHandler = std::function<void(const MpiEvent&)>;
+  /// They are called from the loop.
+  struct Handlers {
+    std::function<void(const MpiEvent&)> on_event;
+    /// A rank has connected, and cannot be served.
+    std::function<void(const std::string&)> on_error;
+  };
+
+  struct Job {
+    /// These two must outlast the server.
+    std::span<const RankPlan> ranks;
+    std::span<const int> programs;
+    TreeSource tree;
+    std::string scratch;
+  };
 
   static bool is_built();
 
-  /// Throws Error if libpmix is missing or will not start. `on_event` is called from the loop.
-  PmixServer(EventLoop& loop, std::span<const RankPlan> ranks, std::span<const int> programs,
-             const HwlocTree& tree, const std::string& scratch, EventHandler on_event);
+  /// Throws Error if it cannot listen.
+  PmixServer(EventLoop& loop, Job job, Handlers handlers);
 
   /// Adds the variables by which the rank finds the server.
   void connect(Environment& environment, int rank) const;
@@ -28,9 +47,20 @@ class PmixServer {
   void read();
 
  private:
+  void start();
+  void accept_connection();
+
+  EventLoop& loop_;
+  Job job_;
+  Handlers handlers_;
   std::string job_name_;
+  BoundSocket listener_;
+  Environment variables_;
   Environment open_mpi_settings_;
-  EventHandler on_event_;
+  Relay relay_{loop_};
+  /// Where libpmix listens. Empty until it has started.
+  std::string address_;
+  std::string port_;
   Fd events_;
 };
 

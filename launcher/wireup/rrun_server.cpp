@@ -6,13 +6,12 @@
 
 #include <array>
 
-#include "base/errors.hpp"
+#include "base/format.hpp"
 
 namespace rankbind {
 
 RrunServer::RrunServer(EventLoop& loop, int ranks)
     : loop_(loop), most_connections_(2 * ranks + 16), protocol_(ranks, token_) {
-  if (listen(listener_.socket.get(), SOMAXCONN) != 0) throw_errno("cannot listen on loopback");
   loop_.on_readable(listener_.socket.get(), [this] { accept_connection(); });
 }
 

@@ -40,7 +40,7 @@ class RrunServer {
   EventLoop& loop_;
   std::size_t most_connections_;
   std::string token_ = random_hex(64);
-  BoundSocket listener_ = bind_free_port(Reach::loopback);
+  BoundSocket listener_ = listen_on_loopback();
   RrunProtocol protocol_;
   /// By their descriptors, which are also the protocol's names for them.
   std::map<int, Connection> connections_;

@@ -20,14 +20,21 @@ std::string numeric_address(const sockaddr* address, socklen_t size) {
   return text.data();
 }
 
+using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+/// Null if the host has none.
+Addresses resolve(const std::string& host, const std::string& port, int socket_type) {
+  const addrinfo wanted{.ai_socktype = socket_type};
+  addrinfo* first = nullptr;
+  const bool found = getaddrinfo(host.c_str(), port.c_str(), &wanted, &first) == 0;
+  return {found ? first : nullptr, freeaddrinfo};
+}
+
 }  // namespace
 
 std::optional<Route> route_to(const std::string& host) {
-  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
-  addrinfo* first = nullptr;
-  if (getaddrinfo(host.c_str(), "9", &wanted, &first) != 0) return std::nullopt;
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
-  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+  const Addresses addresses = resolve(host, "9", SOCK_DGRAM);
+  for (const addrinfo* entry = addresses.get(); entry != nullptr; entry = entry->ai_next) {
     // Connecting a datagram socket only chooses its route.
     const Fd probe(socket(entry->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     sockaddr_storage own{};
@@ -55,6 +62,22 @@ BoundSocket bind_free_port(Reach reach) {
     throw_errno("cannot find a free port");
   }
   return {std::move(bound), ntohs(address.sin_port)};
+}
+
+BoundSocket listen_on_loopback() {
+  BoundSocket listener = bind_free_port(Reach::loopback);
+  if (listen(listener.socket.get(), SOMAXCONN) != 0) throw_errno("cannot listen on loopback");
+  return listener;
+}
+
+Fd connect_to(const std::string& address, const std::string& port) {
+  const Addresses target = resolve(address, port, SOCK_STREAM);
+  if (!target) throw SystemError(EINVAL, fmt::format("cannot read the address {}", address));
+  Fd connected(socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!connected || connect(connected.get(), target->ai_addr, target->ai_addrlen) != 0) {
+    throw_errno("cannot connect to port {} of {}", port, address);
+  }
+  return connected;
 }
 
 std::string random_hex(std::size_t digits) {

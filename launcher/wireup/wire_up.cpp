@@ -26,8 +26,13 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
   }
   if (!options.pmix.offered) return;
   try {
-    pmix_.emplace(loop, ranks, programs, options.tree(), scratch,
-                  [this](const auto& event) { on_event(event, options_.pmix); });
+    const auto on_error = [this](const std::string& why) {
+      on_fault_({std::nullopt, exit_status::internal,
+                 "cannot serve PMIx to Open MPI: " + why + "; use --mpi mpirun"});
+    };
+    pmix_.emplace(loop, PmixServer::Job{ranks, programs, options.tree, scratch},
+                  PmixServer::Handlers{
+                      [this](const auto& event) { on_event(event, options_.pmix); }, on_error});
   } catch (const Error& error) {
     // Most programs are not Open MPI's, and should run regardless.
     pmix_failure_ = error.what();

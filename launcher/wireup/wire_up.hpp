@@ -32,9 +32,9 @@ struct WireUpOptions {
 /// Joins a node's ranks into one job, and notices when one of them leaves the others waiting.
 class WireUp {
  public:
-  /// A reason to end the job. `what` follows the rank's name.
+  /// A reason to end the job. `what` follows the name of the rank, if one is at fault.
   struct Fault {
-    int rank = 0;
+    std::optional<int> rank;
     int status = 0;
     std::string what;
   };

@@ -72,6 +72,21 @@ def test_open_mpi_gets_each_ranks_locality(mpi_hello):
     assert rankbind("-n", 2, "--cpus", CPUS[0], hello, "core-mates").ok().out.count("mates 2") == 2
 
 
+def test_libpmix_is_loaded_when_a_rank_asks_for_it_and_not_before(mpi_hello):
+    loaded = "grep -q libpmix /proc/$PPID/maps && echo loaded || echo absent"
+    script = f"{loaded}; {mpi_hello('mpicc.openmpi')}; {loaded}"
+    lines = rankbind("-n", 1, "sh", "-c", script).ok().out.splitlines()
+    assert lines == ["absent", *world(1), "loaded"]
+
+
+def test_a_pmix_that_will_not_start_ends_only_a_job_that_needs_it(mpi_hello):
+    broken = {"PMIX_MCA_psec": "none-such"}
+    assert rankbind("-n", 2, "true", env=broken).ok().err == ""
+    result = rankbind("-n", 2, "env", "-u", "PMIX_MCA_psec", mpi_hello("mpicc.openmpi"), env=broken)
+    assert (result.status, result.out) == (125, "")
+    assert "cannot serve PMIx to Open MPI" in result.err and "use --mpi mpirun" in result.err
+
+
 def test_several_programs_form_one_world(hello):
     out = rankbind("-n", 1, hello, "program", ":", "-n", 2, hello, "program").ok().out
     numbers = [f"rank {rank} runs program {number}" for rank, number in enumerate([0, 1, 1])]

@@ -81,8 +81,7 @@ HwlocTree restore_tree(const std::string& xml) {
     return hwloc_topology_allow(tree.get(), nullptr, nullptr, which) == 0;
   };
   // Allow everything first. Outside any cpuset, applying the local restrictions changes nothing,
-  // and
-  // would leave the limits of the process that saved the tree.
+  // and would leave the limits of the process that saved the tree.
   const bool restored = load_xml(tree, xml) && allow(HWLOC_ALLOW_FLAG_ALL) &&
                         allow(HWLOC_ALLOW_FLAG_LOCAL_RESTRICTIONS);
   return restored ? tree : read_hardware().tree();

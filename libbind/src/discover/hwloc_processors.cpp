@@ -37,7 +37,7 @@ std::vector<CpuSet> read_core_kinds([[maybe_unused]] hwloc_topology_t tree, cons
   std::vector<CoreKind> kinds;
 #if HWLOC_API_VERSION >= 0x00020400
   for (int index = hwloc_cpukinds_get_nr(tree, 0) - 1; index >= 0; --index) {
-    const auto cpus = to_hwloc_bitmap({});
+    const std::shared_ptr<hwloc_bitmap_s> cpus(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     unsigned count = 0;
     hwloc_info_s* infos = nullptr;
     if (hwloc_cpukinds_get_info(tree, index, cpus.get(), nullptr, &count, &infos, 0) != 0) continue;
@@ -81,13 +81,6 @@ IdSet to_id_set(hwloc_const_bitmap_t bitmap) {
     set.insert(id);
   }
   return set;
-}
-
-std::shared_ptr<hwloc_bitmap_s> to_hwloc_bitmap(const IdSet& set) {
-  std::shared_ptr<hwloc_bitmap_s> bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
-  if (!bitmap) throw std::bad_alloc();
-  for (const int id : set.ids()) hwloc_bitmap_set(bitmap.get(), id);
-  return bitmap;
 }
 
 std::vector<hwloc_obj_t> objects_of_type(hwloc_topology_t tree, hwloc_obj_type_t type) {

@@ -69,6 +69,11 @@ std::string read_user_input(int descriptor, std::string_view what, std::size_t l
   return std::move(*content);
 }
 
+void write_file(const std::string& path, std::string_view content) {
+  const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file || !write_all(file.get(), content)) reject_errno("cannot write {}", quote(path));
+}
+
 void make_directories(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);

@@ -55,6 +55,9 @@ std::string read_user_file(const std::string& path, std::string_view what, std::
 /// The same for the rest of a descriptor, such as stdin, which may have no path to open.
 std::string read_user_input(int descriptor, std::string_view what, std::size_t limit);
 
+/// Makes or replaces a file. Throws InputError.
+void write_file(const std::string& path, std::string_view content);
+
 /// Makes a directory that a user named, and its parents. Throws InputError.
 void make_directories(const std::string& path);
 

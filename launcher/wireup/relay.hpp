@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "supervise/event_loop.hpp"
+
+namespace rankbind {
+
+/// Joins pairs of connected sockets, so that what arrives on one leaves by the other.
+class Relay {
+ public:
+  explicit Relay(EventLoop& loop) : loop_(loop) {}
+
+  /// Both are closed when either has ended, and all that it sent has been passed on.
+  void join(Fd one, Fd other);
+
+ private:
+  struct End {
+    Fd socket;
+    std::string unsent;
+    /// Null once that has been closed.
+    End* peer = nullptr;
+  };
+
+  void read(End& end);
+  void write(End& end);
+  void close(End& end);
+
+  EventLoop& loop_;
+  /// By their descriptors.
+  std::map<int, End> ends_;
+};
+
+}  // namespace rankbind
