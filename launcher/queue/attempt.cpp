@@ -94,21 +94,11 @@ void Attempt::on_exit(WaitResult ended, const EndHandler& on_end) {
   const auto grace = timed_out_ ? *timed_out_ + options_.grace - Clock::now() : options_.grace;
   const auto kill_the_rest = [this, on_end, outcome](bool any_left) mutable {
     outcome.left_processes = any_left;
-    kill_leftovers(std::move(outcome), on_end, 0);
+    // The GPU is not the next job's until they are gone.
+    leftovers_.kill_all([this, on_end, outcome] { finish(outcome, on_end); });
   };
   leftovers_.start([this] { return processes_->find(); }, grace, kill_the_rest,
                    timed_out_ || stopped_);
-}
-
-// The GPU is not the next job's until they are gone. Freeing its memory can take them seconds, and
-// one that we may not kill must not hold the queue up for ever.
-void Attempt::kill_leftovers(Outcome outcome, const EndHandler& on_end, int tries) {
-  using namespace std::chrono_literals;
-  constexpr int most_tries = 1000;
-  bool any = false;
-  for (const Descendant& process : processes_->find()) any |= kill(process.pid, SIGKILL) == 0;
-  if (!any || tries == most_tries) return finish(std::move(outcome), on_end);
-  timer_.start(10ms, [=, this] { kill_leftovers(outcome, on_end, tries + 1); });
 }
 
 void Attempt::finish(Outcome outcome, const EndHandler& on_end) const {

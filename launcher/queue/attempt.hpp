@@ -44,7 +44,6 @@ class Attempt {
   void signal(int number);
   void time_out();
   void on_exit(WaitResult ended, const EndHandler& on_end);
-  void kill_leftovers(Outcome outcome, const EndHandler& on_end, int tries);
   void finish(Outcome outcome, const EndHandler& on_end) const;
 
   Supervisor& supervisor_;

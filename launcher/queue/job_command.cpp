@@ -7,6 +7,7 @@
 #include "base/lists.hpp"
 #include "base/program.hpp"
 #include "queue/job_script.hpp"
+#include "queue/shell_tokens.hpp"
 
 namespace rankbind {
 namespace {
@@ -148,6 +149,11 @@ bool uses_parameter(std::string_view command_template, const std::string& name) 
          command_template.find(parameter_variable(name)) != std::string_view::npos;
 }
 
+void reject_unknown_mark(const std::string& mark, std::string_view why, const Words& names) {
+  reject("the template has {{{0}}}, {1}{2}; for braces themselves, write {{{{{0}}}}}",
+         printable(mark), why, suggestion(mark, names));
+}
+
 void check_parameter_names(std::string_view command_template, const Words& names) {
   Words keys;
   Words variables;
@@ -155,12 +161,9 @@ void check_parameter_names(std::string_view command_template, const Words& names
     keys.push_back(mark_key(name));
     variables.push_back(parameter_variable(name));
   }
-  const auto ends_name = [](unsigned char letter) {
-    return std::isalnum(letter) == 0 && letter != '_';
-  };
   for (auto rest = command_template; rest.find(parameter_prefix) != rest.npos;) {
     rest.remove_prefix(rest.find(parameter_prefix));
-    const std::string variable(rest.begin(), std::ranges::find_if(rest, ends_name));
+    const std::string variable(leading_name(rest));
     if (variable != parameter_prefix && !contains(variables, variable)) {
       reject("the template has {}, but the jobs get {}", variable, join(variables, ", "));
     }

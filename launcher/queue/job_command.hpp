@@ -19,6 +19,11 @@ Words named_marks(std::string_view command_template);
 /// Whether the template has that parameter's mark, or its variable.
 bool uses_parameter(std::string_view command_template, const std::string& name);
 
+/// Throws InputError for a mark that is none of `names`. `why` goes on from "the template has {x},
+/// ".
+[[noreturn]] void reject_unknown_mark(const std::string& mark, std::string_view why,
+                                      const Words& names);
+
 /// Throws InputError for a parameter's variable that none of `names` sets, and for a misspelt mark
 /// of several words.
 void check_parameter_names(std::string_view command_template, const Words& names);

@@ -265,6 +265,10 @@ std::string JobPlacer::name_of(int device) const {
                       : (cpus.size() == 1 ? "CPU " : "CPUs ") + cpus.str();
 }
 
+bool JobPlacer::is_several_cpus(int device) const {
+  return gpus_per_job_ == 0 && plans_.at({{device}, 0}).cpus.size() > 1;
+}
+
 Clock::duration JobPlacer::busy_time(int device) const {
   const DeviceState& state = states_[device];
   return state.busy + (state.jobs > 0 ? Clock::now() - state.busy_since : Clock::duration{});

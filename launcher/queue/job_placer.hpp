@@ -55,6 +55,8 @@ class JobPlacer {
   }
   /// "GPU 3", or "CPUs 0-3".
   [[nodiscard]] std::string name_of(int device) const;
+  /// Whether that name is a plural.
+  [[nodiscard]] bool is_several_cpus(int device) const;
   /// For how long the device has had at least one job.
   [[nodiscard]] Clock::duration busy_time(int device) const;
 

@@ -24,13 +24,6 @@ bool is_redirection(const ShellToken& token) {
          !token.text.ends_with('(');
 }
 
-std::string_view leading_name(std::string_view text) {
-  const auto is_in_name = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
-  return {text.begin(), std::ranges::find_if_not(text, is_in_name)};
-}
-
 /// The simple commands: their words from the name on, without their redirections.
 std::vector<std::vector<const ShellToken*>> simple_commands(Tokens tokens) {
   std::vector<std::vector<const ShellToken*>> commands(1);

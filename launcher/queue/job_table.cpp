@@ -59,11 +59,8 @@ void check_header(const Header& header) {
     reject("it has more columns than the limit of {}", most_columns);
   }
   if (!header.missing.empty()) {
-    reject(
-        "the template has {{{0}}}, but the columns are {1}{2}; for braces themselves, write "
-        "{{{{{0}}}}}",
-        printable(header.missing[0]), quote(join(columns, ", ")),
-        suggestion(header.missing[0], columns));
+    reject_unknown_mark(header.missing[0], "but the columns are " + quote(join(columns, ", ")),
+                        columns);
   }
   std::set<std::string> seen;
   for (const auto& key : keys_of(columns)) {

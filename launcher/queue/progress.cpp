@@ -101,12 +101,12 @@ void Progress::close(bool complete, const std::string& heading) {
   // Jobs that share a core are neighbours here, and get one line.
   for (int device = 0; device < placer_.devices();) {
     const std::string name = placer_.name_of(device);
+    const char* verb = placer_.is_several_cpus(device) ? "were" : "was";
     Clock::duration busy{};
     for (; device < placer_.devices() && placer_.name_of(device) == name; ++device) {
       busy = std::max(busy, placer_.busy_time(device));
     }
-    text += fmt::format("  {} {} busy {}% of the time\n", name,
-                        name.starts_with("CPUs") ? "were" : "was",
+    text += fmt::format("  {} {} busy {}% of the time\n", name, verb,
                         100 * busy / std::max(elapsed, Clock::duration(1)));
   }
   if (left_processes_ > 0) {

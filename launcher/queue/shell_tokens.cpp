@@ -1,5 +1,6 @@
 #include "queue/shell_tokens.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/lists.hpp"
@@ -114,5 +115,12 @@ class Tokenizer {
 }  // namespace
 
 std::vector<ShellToken> shell_tokens(std::string_view script) { return Tokenizer(script).all(); }
+
+std::string_view leading_name(std::string_view text) {
+  const auto is_in_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_';
+  };
+  return {text.begin(), std::ranges::find_if_not(text, is_in_name)};
+}
 
 }  // namespace rankbind

@@ -23,4 +23,7 @@ struct ShellToken {
 /// Comments are left out. It judges nothing: a script that is wrong gives some tokens too.
 std::vector<ShellToken> shell_tokens(std::string_view script);
 
+/// The letters, digits and underscores with which the text starts, as in a variable's name.
+std::string_view leading_name(std::string_view text);
+
 }  // namespace rankbind

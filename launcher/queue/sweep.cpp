@@ -54,10 +54,7 @@ Sweep::Sweep(const std::string& command_template, std::vector<GridAxis> grid,
     names.push_back(axis.name);
   }
   if (csv_file.empty() && !wanted.empty()) {
-    reject(
-        "the template has {{{0}}}, which no --grid names{1}; for braces themselves, write "
-        "{{{{{0}}}}}",
-        printable(wanted[0]), suggestion(wanted[0], names));
+    reject_unknown_mark(wanted[0], "which no --grid names", names);
   }
   if (!csv_file.empty()) {
     const std::string text = csv_file == "-"

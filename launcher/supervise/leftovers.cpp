@@ -1,6 +1,8 @@
 #include "supervise/leftovers.hpp"
 
 #include <algorithm>
+#include <csignal>
+
 #include "os/processes.hpp"
 
 namespace rankbind {
@@ -15,6 +17,13 @@ void LeftoverWatch::start(Finder find, Clock::duration grace, std::function<void
   last_active_ = Clock::now();
   deadline_ = last_active_ + grace;
   tick_.start(1ms, [this] { look(); });
+}
+
+void LeftoverWatch::kill_all(const std::function<void()>& on_done, int tries_left) {
+  bool any = false;
+  for (const Descendant& process : find_()) any |= kill(process.pid, SIGKILL) == 0;
+  if (!any || tries_left == 0) return on_done();
+  tick_.start(10ms, [=, this] { kill_all(on_done, tries_left - 1); });
 }
 
 void LeftoverWatch::look() {

@@ -18,6 +18,10 @@ class LeftoverWatch {
   void start(Finder find, Clock::duration grace, std::function<void(bool)> on_done,
              bool asked_to_end = false);
 
+  /// Kills them, and waits until they are gone. Freeing a GPU's memory can take seconds. But one
+  /// that cannot be killed must not hold anything up for ever, so it gives up after 10 s.
+  void kill_all(const std::function<void()>& on_done, int tries_left = 1000);
+
  private:
   void look();
 

@@ -119,8 +119,9 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
     status.cpu_ticks += parse_integer<long long>(fields[time]).value_or(0);
   }
   if (!proc_is_ours()) {
-    status.parent = translate(pid).parent;
-    status.group = translate(pid).group;
+    const Translation ids = translate(pid);
+    status.parent = ids.parent;
+    status.group = ids.group;
   }
   return status;
 }

@@ -58,6 +58,9 @@ std::string normal_key(std::string_view written) {
   return key == "set-env" ? "genv" : key;
 }
 
+/// Such a value undoes an earlier setting, and sets nothing.
+bool restores_default(std::string_view value) { return value == "default" || value == "false"; }
+
 std::string text_of(const toml::node& node) {
   if (const auto* text = node.as_string()) return text->get();
   if (const auto* number = node.as_integer()) return std::to_string(number->get());
@@ -171,7 +174,7 @@ void Settings::read(std::string_view text, const std::string& path) {
 
 void Settings::overrule(const std::string& key, std::string_view value) {
   settings_.erase(key);
-  if (value == "default" || value == "false") return;
+  if (restores_default(value)) return;
   const auto matches = [](const Given& pattern, std::string_view text) {
     return pattern.value.empty() || pattern.value == text;
   };
@@ -187,9 +190,8 @@ void Settings::overrule(const std::string& key, std::string_view value) {
 }
 
 void Settings::add(const std::string& key, Setting setting) {
-  const Words& values = setting.values;
-  const bool undoes = values.empty() || values == Words{"default"} || values == Words{"false"};
-  if (!undoes) settings_[key] = std::move(setting);
+  if (setting.values.empty() || restores_default(join(setting.values))) return;
+  settings_[key] = std::move(setting);
 }
 
 void Settings::apply(const std::string& key, bool is_flag,
