@@ -37,7 +37,7 @@ add_layer(libbind_scheduler src/scheduler USES libbind_lease libbind_process
 
 target_include_directories(libbind_base PUBLIC include src)
 target_link_libraries(libbind_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
-target_link_libraries(libbind_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE found::numa)
+target_link_libraries(libbind_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(libbind_settings SYSTEM PRIVATE ${toml_headers})
 target_compile_definitions(libbind_settings PRIVATE TOML_ENABLE_FORMATTERS=0)
 target_link_libraries(libbind_discover PRIVATE found::hwloc EXPAT::EXPAT)

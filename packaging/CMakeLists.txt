@@ -19,7 +19,8 @@ configure_file(rankbind.pc.in rankbind.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rankbind.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 add_custom_command(OUTPUT rankbind.1
-  COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/man-page $<TARGET_FILE:rankbind> > rankbind.1
+  COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/man-page ${CMAKE_CROSSCOMPILING_EMULATOR}
+    $<TARGET_FILE:rankbind> > rankbind.1
   DEPENDS rankbind man-page VERBATIM)
 add_custom_target(man_page ALL DEPENDS rankbind.1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rankbind.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -11,7 +11,7 @@ dependencies:
   - expat
   - fmt
   - libhwloc >=2.5,<3
-  - libnuma
+  - libpmix >=5,<6
   - nlohmann_json
   - tomlplusplus
   - python >=3.10

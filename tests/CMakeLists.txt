@@ -15,7 +15,7 @@ target_include_directories(unit_tests SYSTEM PRIVATE ${NVML_HEADER_DIRECTORY})
 add_test(NAME unit COMMAND unit_tests)
 
 if(NOT RANKBIND_SANITIZE)
-  # This links only if the pure layers need nothing of the others, or of hwloc and libnuma.
+  # This links only if the pure layers need nothing of the others, or of hwloc.
   add_library(pure_layers SHARED $<TARGET_OBJECTS:libbind_base> $<TARGET_OBJECTS:libbind_model>
     $<TARGET_OBJECTS:libbind_plan> $<TARGET_OBJECTS:libbind_check>)
   target_link_libraries(pure_layers PRIVATE fmt::fmt -Wl,--no-undefined)

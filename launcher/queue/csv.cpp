@@ -13,8 +13,8 @@ namespace {
 
 template <typename Function>
 Function* from_libcsv(const char* name) {
-  static const auto library = SharedLibrary::open("libcsv.so.3");
-  if (!library) throw Error("CSV needs libcsv (libcsv.so.3), which is not installed");
+  static const auto library = SharedLibrary::open(RANKBIND_CSV_LIBRARY);
+  if (!library) throw Error("CSV needs libcsv (" RANKBIND_CSV_LIBRARY "), which is not installed");
   return library->find<Function>(name);
 }
 #define LIBCSV(name) from_libcsv<decltype(name)>(#name)

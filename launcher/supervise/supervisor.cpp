@@ -16,6 +16,25 @@ namespace rankbind {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// Names the signals that can end a process. glibc has sigabbrev_np only from 2.32.
+const char* signal_name(int number) {
+#define NAMED(signal) std::pair(signal, #signal)
+  for (const auto& [known, name] :
+       {NAMED(SIGHUP),    NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),    NAMED(SIGTRAP),
+        NAMED(SIGABRT),   NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL),   NAMED(SIGUSR1),
+        NAMED(SIGSEGV),   NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM),   NAMED(SIGTERM),
+        NAMED(SIGSTKFLT), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGVTALRM), NAMED(SIGPROF),
+        NAMED(SIGPOLL),   NAMED(SIGPWR),  NAMED(SIGSYS)}) {
+    if (known == number) return name;
+  }
+#undef NAMED
+  return strsignal(number);
+}
+
+}  // namespace
+
 int WaitResult::status() const {
   if (WIFSTOPPED(wait_status)) return exit_status::of_signal(WSTOPSIG(wait_status));
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
@@ -26,9 +45,7 @@ std::string WaitResult::describe() const {
   if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", status());
   if (WIFSTOPPED(wait_status)) return "tried to use the terminal, which it does not have";
   const int number = WTERMSIG(wait_status);
-  const char* name = sigabbrev_np(number);
-  return fmt::format("was killed by signal {} ({}{})", number, name != nullptr ? "SIG" : "",
-                     name != nullptr ? name : strsignal(number));
+  return fmt::format("was killed by signal {} ({})", number, signal_name(number));
 }
 
 Supervisor::Supervisor(EventLoop& loop, Guard guard, std::function<void(RelayedSignal)> on_signal)

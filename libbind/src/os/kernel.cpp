@@ -1,8 +1,9 @@
 #include "os/kernel.hpp"
 
-#include <numaif.h>
+#include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -54,17 +55,30 @@ class Mask {
   std::vector<unsigned long> words_;
 };
 
+// glibc has no functions for the NUMA calls. libnuma has, but it surveys every node when it loads,
+// and its licence would restrict a program that holds a static copy.
+constexpr unsigned long node_mask_bits =
+    max_nodes + 1;  // The kernel takes one less than it is told.
+
+bool get_mempolicy(int& mode, Mask& nodes) {
+  return syscall(SYS_get_mempolicy, &mode, nodes.words(), node_mask_bits, nullptr, 0UL) == 0;
+}
+
+bool set_mempolicy(int mode, const NodeSet& nodes) {
+  return syscall(SYS_set_mempolicy, mode, Mask(max_nodes, nodes).words(), node_mask_bits) == 0;
+}
+
 /// Runs `probe` on a thread of its own, whose binding may change without harm.
 template <typename Probe>
 auto on_scratch_thread(Probe probe) {
   pid_t thread = 0;
   auto result = std::async(std::launch::async, [&] {
-                  thread = gettid();
+                  thread = thread_id();
                   return probe();
                 }).get();
   // The kernel lists the thread for a moment after the join. Wait until it is gone, or `bind` would
   // warn of it as one of the program's threads.
-  for (int tries_left = 1000; tries_left > 0 && tgkill(getpid(), thread, 0) == 0; --tries_left) {
+  for (int tries = 0; tries < 1000 && syscall(SYS_tgkill, getpid(), thread, 0) == 0; ++tries) {
     usleep(10);
   }
   return result;
@@ -171,15 +185,17 @@ std::optional<std::vector<int>> nodes_of_pages(std::span<std::byte> memory, std:
   std::vector<void*> pages;
   for (std::size_t at = 0; at < memory.size(); at += stride) pages.push_back(&memory[at]);
   std::vector<int> nodes(pages.size());
-  if (::move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0) {
+  if (syscall(SYS_move_pages, 0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0) {
     return std::nullopt;
   }
   return nodes;
 }
 
+pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+
 bool has_numa() {
   int mode = 0;
-  return get_mempolicy(&mode, nullptr, 0, nullptr, 0) == 0 || errno != ENOSYS ||
+  return syscall(SYS_get_mempolicy, &mode, nullptr, 0UL, nullptr, 0UL) == 0 || errno != ENOSYS ||
          online_nodes().size() > 1;
 }
 
@@ -244,7 +260,7 @@ bool PreparedAffinity::give_to(pid_t thread) const noexcept {
 std::optional<NumaPolicy> memory_policy() {
   int number = 0;
   Mask mask(max_nodes);
-  if (get_mempolicy(&number, mask.words(), max_nodes + 1, nullptr, 0) != 0) {
+  if (!get_mempolicy(number, mask)) {
     if (forbidden(errno)) return std::nullopt;
     throw_errno("cannot read the memory policy");
   }
@@ -253,8 +269,7 @@ std::optional<NumaPolicy> memory_policy() {
 
 bool set_memory_policy(const NumaPolicy& policy) {
   const int number = mode_number(policy);
-  Mask mask(max_nodes, number == MPOL_DEFAULT ? NodeSet() : policy.nodes);
-  if (set_mempolicy(number, mask.words(), max_nodes + 1) == 0) return true;
+  if (set_mempolicy(number, number == MPOL_DEFAULT ? NodeSet() : policy.nodes)) return true;
   const int error = errno;
   if (forbidden(error) || (error == EINVAL && number == preferred_many)) return false;
   throw SystemError(error, "cannot set the memory policy to " + policy.str());
@@ -262,7 +277,7 @@ bool set_memory_policy(const NumaPolicy& policy) {
 
 SavedPolicy::SavedPolicy() {
   Mask mask(max_nodes);
-  if (int mode = 0; get_mempolicy(&mode, mask.words(), max_nodes + 1, nullptr, 0) == 0) {
+  if (int mode = 0; get_mempolicy(mode, mask)) {
     mode_ = mode;
   }
   nodes_ = mask.set();
@@ -270,12 +285,12 @@ SavedPolicy::SavedPolicy() {
 
 // It fails only if the cpuset no longer holds those nodes, and then there is nothing to go back to.
 SavedPolicy::~SavedPolicy() {
-  if (mode_) set_mempolicy(*mode_, Mask(max_nodes, nodes_).words(), max_nodes + 1);
+  if (mode_) set_mempolicy(*mode_, nodes_);
 }
 
 void move_pages(pid_t pid, const NodeSet& from, const NodeSet& to) {
-  if (migrate_pages(pid, max_nodes + 1, Mask(max_nodes, from).words(),
-                    Mask(max_nodes, to).words()) < 0 &&
+  if (syscall(SYS_migrate_pages, pid, node_mask_bits, Mask(max_nodes, from).words(),
+              Mask(max_nodes, to).words()) < 0 &&
       errno != ESRCH && errno != EINVAL) {  // It has ended, or is a zombie.
     throw_errno("cannot move its pages");
   }

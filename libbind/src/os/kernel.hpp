@@ -25,6 +25,9 @@ std::uint64_t memory_headroom();
 /// The NUMA node of every so many pages of this memory. Nothing if the system forbids asking.
 std::optional<std::vector<int>> nodes_of_pages(std::span<std::byte> memory, std::size_t stride);
 
+/// The calling thread's id. glibc has gettid only from 2.30.
+pid_t thread_id();
+
 /// False if the kernel was built without NUMA, as WSL2's is.
 bool has_numa();
 

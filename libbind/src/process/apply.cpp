@@ -23,7 +23,7 @@ std::vector<pid_t> own_thread_ids() {
     // The last of a thread's ids is the one in its own namespace.
     const std::string status = kernel_text(fmt::format("/proc/self/task/{}/status", id));
     const auto all = find_field(status, "NSpid", ':').value_or("");
-    id = parse_integer(all.substr(all.rfind('\t') + 1)).value_or(gettid());
+    id = parse_integer(all.substr(all.rfind('\t') + 1)).value_or(kernel::thread_id());
   }
   if (ids.empty()) throw Error("cannot list this process's threads: /proc is not mounted");
   return ids;

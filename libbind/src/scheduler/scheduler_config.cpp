@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "base/lists.hpp"
 #include "os/files.hpp"
+#include "os/kernel.hpp"
 #include "scheduler/device_chooser.hpp"
 
 namespace rankbind {
@@ -108,7 +109,7 @@ SchedulerConfig SchedulerConfig::load(const std::string& path) {
 
 void SchedulerConfig::save(const std::string& path) const {
   const std::string text = to_json() + '\n';
-  const std::string draft = fmt::format("{}.{}", path, gettid());
+  const std::string draft = fmt::format("{}.{}", path, kernel::thread_id());
   const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file && write_all(file.get(), text) && fsync(file.get()) == 0 &&
       rename(draft.c_str(), path.c_str()) == 0) {
