@@ -50,6 +50,8 @@ find_path(csv_headers csv.h)
 if(csv_headers)
   target_sources(launcher_queue PRIVATE queue/csv.cpp)
   target_include_directories(launcher_queue SYSTEM PRIVATE ${csv_headers})
+  set(RANKBIND_CSV_LIBRARY libcsv.so.3 CACHE STRING "libcsv's name or path; may start with $ORIGIN")
+  target_compile_definitions(launcher_queue PRIVATE RANKBIND_CSV_LIBRARY="${RANKBIND_CSV_LIBRARY}")
 else()
   message(WARNING "Without libcsv's header, 'rankbind queue' neither reads nor writes CSV.")
   target_sources(launcher_queue PRIVATE queue/csv_absent.cpp)
@@ -69,15 +71,20 @@ endfunction()
 
 if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
   include(CheckLinkerFlag)
-  target_sources(rankbind PRIVATE static_fmt.cpp static_hwloc.cpp static_numa.cpp)
+  target_sources(rankbind PRIVATE static_fmt.cpp static_hwloc.cpp)
   # libpmix must find the hwloc that it was built with, and not ours.
   target_link_options(rankbind PRIVATE LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
-  foreach(flag -static-libstdc++ -static-libgcc LINKER:-z,pack-relative-relocs)
-    link_with_if_possible(${flag})
-  endforeach()
+  link_with_if_possible(-static-libstdc++)
+  link_with_if_possible(-static-libgcc)
+  include(CheckSourceCompiles)
+  check_source_compiles(C "#include <features.h>
+    int main(void) { _Static_assert(__GLIBC_PREREQ(2, 36), \"\"); }" glibc_loads_packed_relocations)
+  if(glibc_loads_packed_relocations)  # The linker does not ask.
+    link_with_if_possible(LINKER:-z,pack-relative-relocs)
+  endif()
   get_property(layers GLOBAL PROPERTY RANKBIND_LAYERS)
   target_link_libraries(rankbind PRIVATE ${layers})  # An archive must follow the code that uses it.
-  foreach(library ${numa_library} ${EXPAT_LIBRARIES})
+  foreach(library ${EXPAT_LIBRARIES})
     cmake_path(REPLACE_EXTENSION library .a)
     if(EXISTS ${library})
       target_link_libraries(rankbind PRIVATE ${library})
@@ -86,7 +93,6 @@ if(RANKBIND_STATIC_RUNTIME AND NOT RANKBIND_SANITIZE)
   # An hwloc that has its back ends built in needs their libraries too, and stays shared.
   cmake_path(REPLACE_EXTENSION hwloc_library .a OUTPUT_VARIABLE hwloc_archive)
   file(READ static_hwloc.cpp without_udev)
-  include(CheckSourceCompiles)
   set(CMAKE_REQUIRED_LIBRARIES ${hwloc_archive} ${CMAKE_DL_LIBS} Threads::Threads)
   check_source_compiles(CXX "${without_udev}
     extern \"C\" int hwloc_topology_load(void*);

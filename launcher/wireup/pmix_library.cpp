@@ -16,7 +16,7 @@ PmixLibrary load() {
   if (!file) file = SharedLibrary::open("libpmix.so.2", RTLD_GLOBAL);
   if (!file) throw Error(dlerror());
 
-  PmixLibrary library;
+  PmixLibrary library{.directory = file->directory()};
 #define FIND(name)                                    \
   library.name = file->find<decltype(::name)>(#name); \
   if (library.name == nullptr) throw Error("libpmix is too old: it lacks " #name);

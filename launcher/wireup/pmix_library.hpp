@@ -31,6 +31,9 @@ struct PmixLibrary {
   /// Throws Error, naming `call`, unless `status` is a success.
   void check(pmix_status_t status, const char* call) const;
 
+  /// Where it was found.
+  std::string directory;
+
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
 #define RANKBIND_PMIX_MEMBER(name) std::add_pointer_t<decltype(::name)> name = nullptr;
   RANKBIND_PMIX_FUNCTIONS(RANKBIND_PMIX_MEMBER)

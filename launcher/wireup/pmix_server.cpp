@@ -70,6 +70,10 @@ void start_server(const HwlocTree& tree, const std::string& scratch) {
   setenv("HWLOC_THISSYSTEM", "1", 1);
   setenv("HWLOC_PLUGINS_PATH", "", 1);
 
+  // Our packages may be anywhere, so the libpmix in them has the texts of its messages beside it.
+  const std::string help = PmixLibrary::get().directory + "/pmix-help";
+  if (access(help.c_str(), F_OK) == 0) setenv("PMIX_PKGDATADIR", help.c_str(), 1);
+
   PmixInfo info;
   info.add(PMIX_SERVER_NSPACE, std::string(server_name));
   info.add(PMIX_SERVER_RANK, PMIX_PROC_RANK, pmix_rank_t{0});

@@ -20,7 +20,6 @@ class Rankbind(CMakePackage):
     depends_on("expat")
     depends_on("fmt@8:")
     depends_on("hwloc@2.5:2")
-    depends_on("libcsv")
     depends_on("pmix@4.1:")
 
     conflicts("%gcc@:10", msg="rankbind is written in C++20")
@@ -29,6 +28,5 @@ class Rankbind(CMakePackage):
         return [
             self.define("CMAKE_UNITY_BUILD", True),
             self.define("RANKBIND_CCACHE", False),
-            self.define("RANKBIND_CSV_LIBRARY", self.spec["libcsv"].libs[0]),
             self.define("RANKBIND_STATIC_RUNTIME", True),
         ]

@@ -107,7 +107,7 @@ def test_the_wheel_serves_each_python_on_the_old_glibc(on_old_glibc, version):
             import rankbind
             try: rankbind.plan(topology="absent.xml")
             except Exception as error: print(error)
-            print(len(rankbind.plan(topology="{EXAMPLE.name}")))'""").out
+            print(len(rankbind.plan(topology="{EXAMPLE.name}").ranks))'""").out
     assert out.count("absent.xml") == 2 and out.splitlines().count("8") == 2
 
 
@@ -119,7 +119,7 @@ def test_the_wheel_serves_an_emulated_python(home):
         channel = ["--override-channels", "-c", "conda-forge", f"--platform=linux-{platform_name}"]
         settings = os.environ | {"CONDA_OVERRIDE_GLIBC": "2.28"}
         run("micromamba", "create", "-yp", python, *channel, "python", env=settings).ok()
-    script = f"import rankbind; print(len(rankbind.plan(topology='{EXAMPLE}')))"
+    script = f"import rankbind; print(len(rankbind.plan(topology='{EXAMPLE}').ranks))"
     env = {"PYTHONPATH": str(home / "target")}
     assert run(*EMULATOR, python / "bin/python", "-c", script, env=env).ok().out == "8\n"
 

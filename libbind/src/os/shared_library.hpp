@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <climits>
 #include <optional>
 #include <string>
 
@@ -21,6 +23,12 @@ class SharedLibrary {
   template <typename Function>
   [[nodiscard]] Function* find(const char* name) const {
     return reinterpret_cast<Function*>(dlsym(handle_, name));
+  }
+
+  [[nodiscard]] std::string directory() const {
+    std::array<char, PATH_MAX> path{};
+    dlinfo(handle_, RTLD_DI_ORIGIN, path.data());
+    return path.data();
   }
 
  private:
