@@ -1,6 +1,6 @@
-"""A Spack recipe. It is untested: it has never been built. docs/installing.md says how to use it."""
+"""A Spack recipe. It is untested. docs/installing.md says how to use it."""
 
-from spack.package import depends_on, conflicts, version
+from spack.package import conflicts, depends_on, version
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 
 

@@ -197,7 +197,9 @@ print(rankbind.__file__, MPI.COMM_WORLD.allreduce(len(os.sched_getaffinity(0))))
 def test_both_packages_have_the_notices_and_the_source_of_libcsv():
     with tarfile.open(ARCHIVE) as archive, zipfile.ZipFile(WHEEL) as wheel:
         lists = archive.getnames(), wheel.namelist()
-    projects = re.findall(r"^\| `(.*?)`", (ROOT / "packaging/portable/NOTICES.md").read_text(), re.M)
+    projects = re.findall(
+        r"^\| `(.*?)`", (ROOT / "packaging/portable/NOTICES.md").read_text(), re.M
+    )
     for names in lists:
         notices = re.findall(r"/licenses/(?:rankbind/)?(?!rankbind/)(.+?)/(.+)", "\n".join(names))
         assert {project for project, _ in notices} == set(projects)
