@@ -129,6 +129,8 @@ def commands(page):
         # test_frameworks.py has the recipes.
         if line and not line.startswith(BUILDING + APART) and " train_" not in line:
             line = re.sub(r"\s+# .*| \[[^]]*\]", "", line).replace("PROGRAM", "./app")
+            if line == "rankbind status":  # It needs a job to report on.
+                line = "rankbind -n 1 sh -c 'rankbind status; exit'"
             yield re.sub(r"\b[48]\b(?!-)", "2", line).replace("4711 4712", "$$")
 
 
