@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "base/format.hpp"
 #include "base/lists.hpp"
 #include "render/picture.hpp"
@@ -10,7 +12,7 @@ constexpr int letter = 8;
 constexpr int row = 24;
 constexpr int gap = 4;
 constexpr int margin = 10;
-constexpr int panel_width = 500;
+constexpr int heading_width = 6 * letter;
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -59,6 +61,43 @@ Chip chip_of(const Device& device, int room) {
   return {text, (length(text) + 2) * letter, fill_for(device.ranks), device.is_gpu ? 3 : row / 2};
 }
 
+/// Rows of about the same length. Where several L3 caches fit in a row, none is split.
+std::vector<std::vector<Chip>> rows_of_cores(const std::vector<Core>& cores, int core_width) {
+  constexpr int long_row = 20;
+  if (cores.empty()) return {};
+  const auto parts = [](int whole, int part) { return (whole + part - 1) / part; };
+  int in_row = parts(length(cores), parts(length(cores), long_row));
+  const int in_l3 =
+      static_cast<int>(std::ranges::find(cores, true, &Core::starts_l3) - cores.begin());
+  if (in_l3 > 0 && in_l3 <= long_row) in_row = parts(in_row, in_l3) * in_l3;
+
+  std::vector<std::vector<Chip>> rows(parts(length(cores), in_row));
+  for (int index = 0; const Core& core : cores) {
+    rows[index++ / in_row].push_back(chip_of(core, core_width));
+  }
+  return rows;
+}
+
+struct Widths {
+  int core;
+  int panel;
+};
+
+/// Every panel is wide enough for the longest row of cores.
+Widths widths_for(const Picture& picture) {
+  Widths widths{std::max(row - 2, length(std::to_string(picture.ranks)) * letter + gap), 500};
+  for (const Panel& panel : picture.panels) {
+    for (const Domain& domain : panel.domains) {
+      for (const auto& chips : rows_of_cores(domain.cores, widths.core)) {
+        int width = 4 * margin + heading_width - chips.front().space_before - gap;
+        for (const Chip& chip : chips) width += chip.space_before + chip.width + gap;
+        widths.panel = std::max(widths.panel, width);
+      }
+    }
+  }
+  return widths;
+}
+
 /// Some drawing, and how far down it reaches.
 struct Drawing {
   std::string svg;
@@ -83,34 +122,35 @@ void add_chips(Drawing& drawing, const std::vector<Chip>& chips, int left, int r
   if (!chips.empty()) drawing.bottom += row + gap;
 }
 
-Drawing draw_domain(const Domain& domain, int top, int core_width) {
+Drawing draw_domain(const Domain& domain, int top, Widths widths) {
   constexpr int left = 2 * margin;
-  constexpr int right = panel_width - left;
-  constexpr int heading = 6 * letter;
+  constexpr int first_chip = left + heading_width;
+  const int right = widths.panel - left;
   Drawing inside{label(left, top + gap, shortened(domain.title, (right - left) / letter)),
                  top + row + gap};
   const auto add_row = [&](std::string_view name, const std::vector<Chip>& chips) {
-    if (!chips.empty()) inside.svg += label(left, inside.bottom, name, " fill=\"#667085\"");
-    add_chips(inside, chips, left + heading, right);
+    if (!name.empty()) inside.svg += label(left, inside.bottom, name, " fill=\"#667085\"");
+    add_chips(inside, chips, first_chip, right);
   };
-  std::vector<Chip> chips;
-  for (const Core& core : domain.cores) chips.push_back(chip_of(core, core_width));
-  add_row("cores", chips);
+  for (std::string_view name = "cores";
+       const auto& chips : rows_of_cores(domain.cores, widths.core)) {
+    add_row(std::exchange(name, ""), chips);
+  }
   for (const Branch& branch : domain.branches) {
-    chips.clear();
-    for (const Device& device : branch) chips.push_back(chip_of(device, right - left - heading));
+    std::vector<Chip> chips;
+    for (const Device& device : branch) chips.push_back(chip_of(device, right - first_chip));
     add_row("PCIe", chips);
   }
   inside.bottom += gap;
   inside.svg.insert(
-      0, box(margin, top, panel_width - 2 * margin, inside.bottom - top, "#fff", "#d0d5dd", 6));
+      0, box(margin, top, widths.panel - 2 * margin, inside.bottom - top, "#fff", "#d0d5dd", 6));
   return inside;
 }
 
-Drawing draw_panel(const Panel& panel, int core_width) {
+Drawing draw_panel(const Panel& panel, Widths widths) {
   Drawing drawing{label(margin, gap, panel.title, " font-weight=\"bold\""), row + gap};
   for (const Domain& domain : panel.domains) {
-    const Drawing part = draw_domain(domain, drawing.bottom, core_width);
+    const Drawing part = draw_domain(domain, drawing.bottom, widths);
     drawing.svg += part.svg;
     drawing.bottom = part.bottom + margin;
   }
@@ -132,20 +172,20 @@ std::string svg_legend(const Picture& picture) {
 std::string draw_svg(const Picture& picture) {
   const int panels = length(picture.panels);
   const int columns = panels > 8 ? 4 : std::min(panels, 2);
-  const int core_width = std::max(row - 2, length(std::to_string(picture.ranks)) * letter + gap);
+  const Widths widths = widths_for(picture);
   Drawing page{label(margin, gap, picture.title, " font-size=\"15\" font-weight=\"bold\""),
                row + margin};
   for (int first = 0; first < panels; first += columns) {
     std::vector<Drawing> abreast;
     int height = 0;
     for (int place = first; place < std::min(first + columns, panels); ++place) {
-      height = std::max(height,
-                        abreast.emplace_back(draw_panel(picture.panels[place], core_width)).bottom);
+      height =
+          std::max(height, abreast.emplace_back(draw_panel(picture.panels[place], widths)).bottom);
     }
     for (int x = margin; const Drawing& panel : abreast) {
       page.svg += fmt::format("<g transform=\"translate({} {})\">\n{}{}</g>\n", x, page.bottom,
-                              box(0, 0, panel_width, height, "#f2f4f7", "#98a2b3", 8), panel.svg);
-      x += panel_width + margin;
+                              box(0, 0, widths.panel, height, "#f2f4f7", "#98a2b3", 8), panel.svg);
+      x += widths.panel + margin;
     }
     page.bottom += height + margin;
   }
@@ -153,7 +193,7 @@ std::string draw_svg(const Picture& picture) {
     page.svg += label(margin, page.bottom - gap, text, " fill=\"#667085\"");
     page.bottom += row;
   }
-  const int width = margin + std::max(columns, 1) * (panel_width + margin);
+  const int width = margin + std::max(columns, 1) * (widths.panel + margin);
   return fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" "
       "width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "

@@ -1,6 +1,7 @@
 """The pictures that `topo` and `plan` draw."""
 
 import shlex
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -48,6 +49,17 @@ def test_names_stay_text_in_svg(xml, tmp_path):
     path = tmp_path / "node.svg"
     rankbind("topo", "--topology", xml(machine([[[rdma(name)]]], cores=1)), "--svg", path).ok()
     assert name in [element.text for element in ElementTree.parse(path).iter()]
+
+
+@pytest.mark.parametrize(
+    ("cores", "caches", "rows"),
+    [(16, 1, [16]), (16, 4, [16]), (21, 1, [11, 10]), (56, 1, [19, 19, 18]), (24, 3, [16, 8])],
+)
+def test_svg_rows_of_cores_are_even_and_keep_caches_whole(xml, tmp_path, cores, caches, rows):
+    path = tmp_path / "node.svg"
+    rankbind("topo", "--topology", xml(machine([[]], cores, caches=caches)), "--svg", path).ok()
+    boxes = ElementTree.parse(path).findall(".//{*}rect[@rx='3']")
+    assert list(Counter(box.get("y") for box in boxes).values()) == rows
 
 
 def test_the_manuals_picture_is_what_plan_draws(tmp_path):
