@@ -41,7 +41,7 @@ def python_names():
 
 
 def options():
-    for command in ("run", "plan", "check", "topo", "gpus", "queue"):
+    for command in ("run", "plan", "check", "topo", "gpus", "queue", "doctor", "bench", "status"):
         for line in re.findall(r"^  (-.*)", rankbind(command, "--help").ok().out, re.MULTILINE):
             names = re.findall(r"(?:^|, )(-[\w-]+)", line.split("  ")[0])
             yield from (f"option {command} {name}" for name in names)
@@ -114,7 +114,9 @@ def interface():
         (directory / "node.xml").write_text(machine([switches], cores=2, cpu_ids=CPUS[:2]))
         env = {"RANKBIND_TOPOLOGY": f"{name}/node.xml", "RANKBIND_LEASE_DIR": f"{name}/leases"}
         found = {*symbols(), *python_names(), *options(), *json_keys(directory, env)}
-        return found | set(variables(directory, env))
+        found |= set(variables(directory, env))
+        private = r"(\.|: )_[a-z]|RANKBIND_AS_"
+        return {name for name in found if not re.search(private, name)}
 
 
 if __name__ == "__main__":

@@ -4,10 +4,17 @@ import json
 import shutil
 
 import pytest
-from harness import CPUS, ROOT, need, python, rankbind
+from harness import CPUS, EXAMPLE, ROOT, need, python, rankbind
+
+RELEASED = ROOT / "tests/released"
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/released").iterdir()), ids=lambda path: path.name)
+def in_each_release_with(name):
+    paths = sorted(RELEASED.glob(f"*/{name}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.parent.name)
+
+
+@pytest.fixture(params=sorted(RELEASED.iterdir()), ids=lambda path: path.name)
 def stored(request):
     return request.param
 
@@ -37,3 +44,34 @@ def test_scheduler_settings_keep_every_value(stored):
 def test_the_lines_of_a_check_merge(stored):
     summary = rankbind("check", "--merge", "--json", stored / "check.jsonl").json()
     assert (summary["ranks"], summary["findings"]) == (2, [])
+
+
+@in_each_release_with("settings.toml")
+def test_a_settings_file_means_what_it_did(path):
+    plan = rankbind("plan", "--json", "--topology", EXAMPLE, env={"RANKBIND_CONFIG": str(path)})
+    first = plan.json()["ranks"][0]
+    assert (first["cpus"], first["env"]["OMP_PLACES"]) == ("9-11", "cores")
+
+
+@in_each_release_with("recording.json")
+def test_a_recording_keeps_every_value(path, tmp_path):
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return all(holds(*pair) for pair in zip(new, old, strict=True))
+        return new == old
+
+    rankbind("topo", "--topology", path, "--record", tmp_path / "again").ok()
+    again, first = (json.loads(file.read_text())["node"] for file in (tmp_path / "again", path))
+    assert holds(again, first)
+
+
+@in_each_release_with("sweep.csv.journal")
+def test_a_sweep_resumes_with_only_the_row_that_failed(path, node):
+    for file in path, path.with_suffix(""):
+        shutil.copy(file, node.directory)
+    (node.directory / "mended").touch()
+    template = "echo {size} >>ran; test {size} = 1 -o -e mended"
+    node.run("queue", "--resume", "--csv", "sweep.csv", "--template", template).ok()
+    assert node.lines("ran") == ["2"]

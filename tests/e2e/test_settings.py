@@ -156,11 +156,6 @@ def test_ranks_on_other_hosts_follow_the_launching_hosts(two_hosts, two_gpus):
     ]
 
 
-def test_a_stored_settings_file_means_what_it_did():
-    env = {"RANKBIND_CONFIG": str(ROOT / "tests/settings/settings.toml")}
-    assert first_cpus(env) == "9-11"
-
-
 def edited(plan, **changes):
     plan["ranks"][0] |= changes
     return shlex.quote(json.dumps(plan))
