@@ -212,14 +212,16 @@ def test_the_archive_has_the_manual(home):
 
 
 @native
-@pytest.mark.parametrize("system", ["modules/init/bash", "lmod/lmod/init/bash"])
-def test_the_module_file(home, tmp_path, system):
-    need(os.path.exists(f"/usr/share/{system}"), "Environment Modules and Lmod (scripts/setup ci)")
+def test_the_module_file(home, tmp_path):
+    # Debian installs only one of the two at a time.
+    systems = ["/usr/share/lmod/lmod/init/bash", "/usr/share/modules/init/bash"]
+    system = next(filter(os.path.exists, systems), None)
+    need(system, "Lmod or Environment Modules (scripts/setup ci)")
     modules = home / "prefix/share/modulefiles"
     (tmp_path / "rankbind").mkdir()
     (tmp_path / "rankbind" / VERSION).symlink_to(modules / "rankbind" / VERSION)
     for directory in modules, tmp_path:
-        script = f"""source /usr/share/{system}; module use {directory}; module load rankbind
+        script = f"""source {system}; module use {directory}; module load rankbind
             command -v rankbind; man -w rankbind; pkg-config --modversion rankbind; man -w man"""
         lines = run("bash", "-c", script, env=APART | {"HOME": str(tmp_path)}).out.splitlines()
         page = f"{home}/prefix/share/man/man1/rankbind.1"
