@@ -7,11 +7,18 @@
 #include <array>
 
 namespace rankbind {
+namespace {
+
+void turn_on(const Fd& socket, int tcp_option) {
+  const int enabled = 1;
+  setsockopt(socket.get(), IPPROTO_TCP, tcp_option, &enabled, sizeof enabled);
+}
+
+}  // namespace
 
 void Relay::join(Fd one, Fd other) {
   const auto add = [this](Fd socket) -> End& {
-    const int enabled = 1;  // A message follows its header at once.
-    setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled);
+    turn_on(socket, TCP_NODELAY);  // A message follows its header at once.
     End& end = ends_[socket.get()];
     end.socket = std::move(socket);
     loop_.on_readable(end.socket.get(), [this, &end] { read(end); });
@@ -28,6 +35,9 @@ void Relay::read(End& end) {
   const ssize_t count = recv(end.socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (count < 0 && errno == EAGAIN) return;
   if (count <= 0) return close(end);
+  // libpmix holds a message back until its last is acknowledged, which Linux would put off for
+  // 40 ms. This option does not last.
+  turn_on(end.socket, TCP_QUICKACK);
   end.peer->unsent.append(buffer.data(), static_cast<std::size_t>(count));
   write(*end.peer);
 }
