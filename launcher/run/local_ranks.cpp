@@ -121,7 +121,7 @@ class RankSupervision {
         // A rank inherits this thread's binding, and so has it from its first instruction.
         const SavedBinding ours;
         do {
-          start_rank(*order[next]);
+          start_rank(*order[next], *order[(next + 1) % order.size()]);
         } while (++next < length(local_.ranks) && next % batch != 0);
       } catch (const Failure& error) {
         end(error.status(), error.what());
@@ -133,7 +133,7 @@ class RankSupervision {
     }
   }
 
-  void start_rank(const RankPlan& rank) {
+  void start_rank(const RankPlan& rank, const RankPlan& following) {
     Child child = local_.programs[local_.program_of[index_of(rank)]];
     child.environment = environment_of(rank, std::move(child.environment));
     child.environment[std::string(launcher_pid_variable)] = std::to_string(getpid());
@@ -141,6 +141,7 @@ class RankSupervision {
     const auto output_ends = output_.connect(child, rank.rank);
     const Fd wire_end = wire_up_.connect(child, index_of(rank));
     add_prefix(child, local_.prefix, rank);
+    if (!following.cpus.intersects(rank.cpus)) child.parent_cpus = following.cpus;
     bind_thread(rank);
     pids_[index_of(rank)] =
         supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](WaitResult ended) {

@@ -23,9 +23,16 @@ class ExecArguments {
   explicit ExecArguments(const Child& child)
       : path_(child.path),
         directory_(child.directory),
-        entries_(environment_entries(child.environment)),
-        arguments_(pointers(child.arguments)),
-        environment_(pointers(entries_)) {}
+        block_(environment_block(child.environment)) {
+    for (const auto& word : child.arguments) arguments_.push_back(const_cast<char*>(word.c_str()));
+    arguments_.push_back(nullptr);
+    environment_.reserve(child.environment.size() + 1);
+    for (char* entry = block_.data(); const auto& [name, value] : child.environment) {
+      environment_.push_back(entry);
+      entry += name.size() + value.size() + sizeof "=";
+    }
+    environment_.push_back(nullptr);
+  }
 
   /// Returns errno. Like a shell, it gives a file without "#!" to sh.
   [[nodiscard]] int exec() const {
@@ -54,24 +61,16 @@ class ExecArguments {
                : "its interpreter is missing; see its first line";
   }
 
-  static std::vector<char*> pointers(const Words& words) {
-    std::vector<char*> list;
-    list.reserve(words.size() + 1);
-    for (const auto& word : words) list.push_back(const_cast<char*>(word.c_str()));
-    list.push_back(nullptr);
-    return list;
-  }
-
   const std::string& path_;
   const std::string& directory_;
-  Words entries_;
+  std::string block_;
   std::vector<char*> arguments_;
   std::vector<char*> environment_;
 };
 
 /// Runs on the parent's memory, so it makes system calls and nothing else. Returns errno.
 int set_up_and_exec(const Child& child, const ExecArguments& image, const OriginalLimits& original,
-                    pid_t parent) {
+                    pid_t parent, const kernel::PreparedAffinity& parent_cpus) {
   if (prctl(PR_SET_PDEATHSIG, child.death_signal) != 0 || getppid() != parent) return ESRCH;
   if (setpgid(0, child.group) != 0) return errno;
   if (child.is_subreaper) prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -79,9 +78,9 @@ int set_up_and_exec(const Child& child, const ExecArguments& image, const Origin
     if ((ours == theirs ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return errno;
   }
   setrlimit(RLIMIT_NOFILE, &original.descriptor_limit);
-  // The parent bound itself so that we would inherit the binding. Give it its own CPUs back, or it
-  // would queue behind this rank before it could start the next.
-  original.cpus.give_to(parent);
+  // The parent bound itself so that we would inherit the binding, and would queue behind us before
+  // it could start the next. Moving it costs nothing while it sleeps.
+  parent_cpus.give_to(parent);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -95,10 +94,12 @@ int set_up_and_exec(const Child& child, const ExecArguments& image, const Origin
 pid_t spawn(const Child& child, const OriginalLimits& original) {
   const ExecArguments image(child);
   const pid_t parent = getpid();
+  const kernel::PreparedAffinity cpus(child.parent_cpus.empty() ? original.cpus
+                                                                : child.parent_cpus);
   volatile int error = 0;
   const pid_t pid = vfork();
   if (pid == 0) {
-    error = set_up_and_exec(child, image, original, parent);
+    error = set_up_and_exec(child, image, original, parent, cpus);
     _exit(exit_status::not_executable);
   }
   if (pid < 0) throw_errno("cannot start a process");

@@ -29,6 +29,8 @@ struct Child {
   int death_signal = SIGKILL;
   /// Its descendants stay its own when their parents end.
   bool is_subreaper = false;
+  /// The CPUs that we go on with. Empty for those that we had at first.
+  CpuSet parent_cpus;
 };
 
 /// What this process had before it began to start others.
@@ -36,11 +38,11 @@ struct OriginalLimits {
   OriginalLimits() { getrlimit(RLIMIT_NOFILE, &descriptor_limit); }
 
   rlimit descriptor_limit{};
-  kernel::PreparedAffinity cpus{kernel::affinity()};
+  CpuSet cpus = kernel::affinity();
 };
 
 /// Starts a child with this thread's binding, no signal blocked, and the original descriptor limit.
-/// This thread, which must be the main one, gets its original CPUs back. Throws if the child cannot
+/// This thread, which must be the main one, moves to `parent_cpus`. Throws if the child cannot
 /// start, with status 126 or 127 if exec fails.
 pid_t spawn(const Child& child, const OriginalLimits& original);
 

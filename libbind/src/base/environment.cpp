@@ -36,11 +36,11 @@ Environment parse_environment(std::string_view block) {
   return environment;
 }
 
-Words environment_entries(const Environment& environment) {
-  Words entries;
-  entries.reserve(environment.size());
-  for (const auto& [name, value] : environment) entries.emplace_back(name).append("=") += value;
-  return entries;
+std::string environment_block(const Environment& environment) {
+  std::string block;
+  for (const auto& [name, value] : environment)
+    block.append(name).append("=").append(value) += '\0';
+  return block;
 }
 
 }  // namespace rankbind

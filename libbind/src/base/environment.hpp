@@ -22,7 +22,7 @@ void add_entry(Environment& environment, std::string_view entry);
 /// Reads NUL-separated entries, as in /proc/PID/environ.
 Environment parse_environment(std::string_view block);
 
-/// "NAME=value" for each variable, as execve takes them.
-std::vector<std::string> environment_entries(const Environment& environment);
+/// The reverse: "NAME=value" and a NUL for each variable.
+std::string environment_block(const Environment& environment);
 
 }  // namespace rankbind

@@ -35,8 +35,7 @@ void publish_own_record() {
   const std::string status = kernel_text("/proc/self/status");
   const auto size = find_field(status, "RssAnon", ':').value_or("0");
   std::string text = fmt::format("{}={}", bytes_entry, size.substr(0, size.find(' '))) + '\0';
-  for (const auto& entry : environment_entries(current_environment())) text += entry + '\0';
-  write_all(descriptor, text);
+  write_all(descriptor, text + environment_block(current_environment()));
 }
 
 std::optional<OwnRecord> read_own_record(const std::string& link, std::string_view target) {
