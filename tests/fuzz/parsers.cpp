@@ -12,6 +12,7 @@
 #include "check/expected_file.hpp"
 #include "check/merge.hpp"
 #include "check/neighbours.hpp"
+#include "discover/recording.hpp"
 #include "discover/xml_text.hpp"
 #include "handover/escape.hpp"
 #include "handover/hosts.hpp"
@@ -21,8 +22,11 @@
 #include "process/own_share.hpp"
 #include "queue/job_command.hpp"
 #include "queue/job_lines.hpp"
+#include "queue/job_script.hpp"
+#include "queue/job_table.hpp"
 #include "queue/journal.hpp"
 #include "rankbind/scheduler.hpp"
+#include "settings/settings.hpp"
 #include "wireup/pmi1_protocol.hpp"
 #include "wireup/rrun_protocol.hpp"
 
@@ -155,9 +159,34 @@ void quantity(const std::string& text) {
   require(is_size ? parse_size(text) > 0 : parse_duration(text).count() >= 0);
 }
 
+/// What is read must be fit to plan on, and to be recorded again.
+void recording(const std::string& text) {
+  Hardware hardware = read_recording(text);
+  Topology& topology = hardware.topology;
+  topology.gpus = hardware.gpus[topology.vendor];
+  read_recording(write_recording(topology));
+  for (const RankPlan& rank : plan(topology, {.ranks = 3}).ranks) {
+    require(!rank.cpus.empty() && topology.cpus.includes(rank.cpus));
+  }
+}
+
+void settings_file(const std::string& text) {
+  Settings settings;
+  settings.read(text, "input");
+  Request request = settings.request();
+  request.environment = settings.variables();
+  plan(four_gpus(Vendor::nvidia, true), request);
+}
+
+void job_table(const std::string& text) {
+  const JobTable table = read_job_table(text, {"a"});
+  for (const CsvRow& row : table.rows) require(row.cells.size() <= table.columns.size());
+}
+
+void job_script(const std::string& text) { read_job_script(text); }
 void expected_file(const std::string& text) { parse_expected_file(text, "input"); }
 void rank_plan(const std::string& text) { decode_rank(text); }
-void settings(const std::string& text) { SchedulerConfig::from_json(text); }
+void scheduler_settings(const std::string& text) { SchedulerConfig::from_json(text); }
 
 }  // namespace
 }  // namespace rankbind
@@ -165,9 +194,10 @@ void settings(const std::string& text) { SchedulerConfig::from_json(text); }
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rankbind;
   constexpr std::array parsers{
-      cpu_list,     gpu_list,      variables,     pmi_messages,  job_file,    journal,
-      check_lines,  escaped_words, expected_file, rank_plan,     settings,    host_file,
-      topology_xml, quantity,      rrun_requests, launcher_line, slurm_record};
+      cpu_list,      gpu_list,      variables,     pmi_messages,  job_file,           journal,
+      check_lines,   escaped_words, expected_file, rank_plan,     scheduler_settings, host_file,
+      topology_xml,  quantity,      rrun_requests, launcher_line, slurm_record,       recording,
+      settings_file, job_table,     job_script};
   if (size == 0) return 0;
   try {
     parsers[static_cast<std::uint8_t>(data[0] - 'a') % parsers.size()]({data + 1, data + size});
