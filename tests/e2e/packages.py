@@ -111,6 +111,7 @@ def test_the_wheel_serves_each_python_on_the_old_glibc(on_old_glibc, version):
     assert out.count("absent.xml") == 2 and out.splitlines().count("8") == 2
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not EMULATOR, reason="the test above does more")
 def test_the_wheel_serves_an_emulated_python(home):
     python, platform_name = WORK / ARCH / "python", {"x86_64": "64"}.get(ARCH, ARCH)
