@@ -26,4 +26,6 @@ add_custom_target(man_page ALL DEPENDS rankbind.1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rankbind.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES completion.bash RENAME rankbind
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
+# As in the repository, so that the manual's links and commands work there too.
+install(DIRECTORY ../docs TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md TYPE DOC)

@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <set>
 
 #include "base/environment.hpp"
 #include "base/messages.hpp"
@@ -51,6 +51,22 @@ WireUpOptions choose_wire_up(const LaunchOptions& options, std::size_t ranks) {
   return wire_up;
 }
 
+std::optional<std::string> mpi_warning(const LocalRanks& local, const LaunchOptions& options) {
+  const bool unserved =
+      options.mpi == MpiMode::none && (local.ranks.size() > 1 || has_other_tasks(options));
+  if (!unserved && local.programs.size() == 1) return std::nullopt;
+  std::set<MpiFamily> linked;
+  for (const Child& one : local.programs) linked.insert(linked_mpi(one.arguments, one.environment));
+  linked.erase(MpiFamily::unknown);
+  if (unserved && !linked.empty()) {
+    return "the program links MPI, and under --mpi none each rank is a job of size 1";
+  }
+  if (linked.contains(MpiFamily::open_mpi) && linked.size() > 1) {
+    return "the programs link different MPIs, which would wait for each other in MPI_Init for ever";
+  }
+  return std::nullopt;
+}
+
 /// A batch script has these as 0, and a program that finds SLURM_NTASKS above 1 goes by them.
 void number_as_slurm_tasks(std::vector<RankPlan>& ranks, const Environment& environment) {
   if (!environment.contains("SLURM_PROCID") || slurm::is_task(environment) ||
@@ -93,14 +109,7 @@ int launch(const Placement& placement, const ProgramOptions& program,
 
   LocalRanks local = prepare_ranks(placement, program, options.rrun, std::move(result.ranks), task);
   local.supervision = supervision;
-  const auto links_mpi = [](const Child& child) {
-    return linked_mpi(child.arguments, child.environment) != MpiFamily::unknown;
-  };
-  if (options.mpi == MpiMode::none && (local.ranks.size() > 1 || has_other_tasks(options)) &&
-      std::ranges::any_of(local.programs, links_mpi)) {
-    result.warnings.emplace_back(
-        "the program links MPI, and under --mpi none each rank is a job of size 1");
-  }
+  if (auto warning = mpi_warning(local, options)) result.warnings.push_back(std::move(*warning));
   const std::string launcher = mentioned_launcher(program.programs[0].command);
   if (!launcher.empty() && !placement.request.ranks && local.ranks.size() > 1) {
     result.warnings.push_back(

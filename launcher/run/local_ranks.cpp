@@ -46,7 +46,8 @@ class RankSupervision {
         output_(loop_, local.supervision.output, length(local.ranks),
                 [this](const std::string& what, int error) { on_write_error(what, error); }),
         wire_up_(loop_, local.wire_up, local.ranks, local.program_of, supervisor_.scratch(),
-                 [this](const WireUp::Fault& fault) { on_fault(fault); }) {}
+                 {[this](const WireUp::Fault& fault) { on_fault(fault); },
+                  [this](int rank, std::string_view text) { output_.say_for(rank, text); }}) {}
 
   int run() {
     if (const auto timeout = local_.supervision.timeout) {
@@ -142,6 +143,7 @@ class RankSupervision {
     const Fd wire_end = wire_up_.connect(child, index_of(rank));
     add_prefix(child, local_.prefix, rank);
     if (!following.cpus.intersects(rank.cpus)) child.parent_cpus = following.cpus;
+    const kernel::SavedPolicy ours;  // The next rank may have none of its own.
     bind_thread(rank);
     pids_[index_of(rank)] =
         supervisor_.start(std::move(child), at_terminal(rank), [this, &rank](WaitResult ended) {

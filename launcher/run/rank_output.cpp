@@ -82,11 +82,10 @@ std::vector<Fd> RankOutput::connect(Child& child, int rank) {
   std::vector<Fd> childs_ends;
   if (ranks_ == 1 && options_ == OutputOptions{}) return childs_ends;  // There is nothing to merge.
 
-  const auto tag = options_.tag ? fmt::format("[{}] ", rank) : "";
   const auto log = open_log(rank);
   const auto add = [&](LineMerger& merger, int destination) {
     auto [ours, theirs] = open_channel(destination, ranks_);
-    merger.add(std::move(ours), tag, log);
+    merger.add(std::move(ours), tag_of(rank), log);
     childs_ends.push_back(std::move(theirs));
   };
   add(out_, STDOUT_FILENO);
@@ -97,6 +96,17 @@ std::vector<Fd> RankOutput::connect(Child& child, int rank) {
 }
 
 void RankOutput::say(std::string_view message) { (err_ ? *err_ : out_).say(message_line(message)); }
+
+void RankOutput::say_for(int rank, std::string_view text) {
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  std::string lines;
+  for (const auto line : split(text, '\n')) lines += fmt::format("{}{}\n", tag_of(rank), line);
+  (err_ ? *err_ : out_).say(std::move(lines));
+}
+
+std::string RankOutput::tag_of(int rank) const {
+  return options_.tag ? fmt::format("[{}] ", rank) : "";
+}
 
 void RankOutput::close() {
   out_.close();

@@ -29,10 +29,14 @@ class RankOutput {
   /// Writes a message of ours, on a line of its own.
   void say(std::string_view message);
 
+  /// Writes text that a rank gave us for its stderr.
+  void say_for(int rank, std::string_view text);
+
   void close();
   [[nodiscard]] bool done() const { return out_.done() && (!err_ || err_->done()); }
 
  private:
+  [[nodiscard]] std::string tag_of(int rank) const;
   [[nodiscard]] std::function<void(std::string_view)> open_log(int rank) const;
 
   OutputOptions options_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <variant>
 
 #include "base/environment.hpp"
 #include "base/errors.hpp"
@@ -21,10 +22,37 @@ namespace {
 // has each before the rank gets its answer, and so before the rank can exit.
 Fd event_pipe;
 
+/// libpmix keeps the entries until `done` is called, which must not be from its own callback.
+struct LogRequest {
+  int rank = 0;
+  std::span<const pmix_info_t> entries;
+  pmix_op_cbfunc_t done = nullptr;
+  void* context = nullptr;
+};
+
+using Posted = std::variant<MpiEvent, LogRequest>;
+static_assert(std::is_trivially_copyable_v<Posted>);
+
+void post(const Posted& posted) {
+  write_all(event_pipe.get(), {reinterpret_cast<const char*>(&posted), sizeof posted});
+}
+
 pmix_status_t post(MpiEvent::Kind kind, const pmix_proc_t* process, int code = 0) {
-  const MpiEvent event{kind, static_cast<int>(process->rank), code};
-  write_all(event_pipe.get(), {reinterpret_cast<const char*>(&event), sizeof event});
+  post(MpiEvent{kind, static_cast<int>(process->rank), code});
   return PMIX_OPERATION_SUCCEEDED;
+}
+
+void serve(const LogRequest& log, const PmixServer::MessageHandler& on_message) {
+  pmix_status_t status = PMIX_ERR_NOT_SUPPORTED;
+  for (const pmix_info_t& entry : log.entries) {
+    const std::string_view channel = entry.key;
+    if ((channel == PMIX_LOG_STDERR || channel == PMIX_LOG_STDOUT) &&
+        entry.value.type == PMIX_STRING && entry.value.data.string != nullptr) {
+      on_message(log.rank, entry.value.data.string);
+      status = PMIX_SUCCESS;
+    }
+  }
+  if (log.done != nullptr) log.done(status, log.context);
 }
 
 pmix_server_module_t callbacks() {
@@ -40,6 +68,10 @@ pmix_server_module_t callbacks() {
   module.abort = [](const pmix_proc_t* process, void*, int code, auto...) {
     post(Kind::abort, process, code);
     return PMIX_SUCCESS;
+  };
+  module.log = [](const pmix_proc_t* process, const pmix_info_t* entries, size_t count,
+                  const pmix_info_t*, size_t, pmix_op_cbfunc_t done, void* context) {
+    post(LogRequest{static_cast<int>(process->rank), {entries, count}, done, context});
   };
   // Every rank is here, so what the local ranks contributed is the whole result.
   module.fence_nb = [](const pmix_proc_t*, size_t, const pmix_info_t*, size_t, char* data,
@@ -192,8 +224,12 @@ void PmixServer::accept_connection() {
 
 void PmixServer::read() {
   if (!events_) return;
-  for (MpiEvent event; ::read(events_.get(), &event, sizeof event) == sizeof event;) {
-    handlers_.on_event(event);
+  for (Posted posted; ::read(events_.get(), &posted, sizeof posted) == sizeof posted;) {
+    if (const auto* log = std::get_if<LogRequest>(&posted)) {
+      serve(*log, handlers_.on_message);
+    } else {
+      handlers_.on_event(std::get<MpiEvent>(posted));
+    }
   }
 }
 

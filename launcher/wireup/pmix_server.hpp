@@ -20,9 +20,13 @@ namespace rankbind {
 /// all its files are in the job's scratch directory.
 class PmixServer {
  public:
+  /// Open MPI 5 leaves it to its launcher to print its warnings and errors.
+  using MessageHandler = std::function<void(int rank, std::string_view text)>;
+
   /// They are called from the loop.
   struct Handlers {
     std::function<void(const MpiEvent&)> on_event;
+    MessageHandler on_message;
     /// A rank has connected, and cannot be served.
     std::function<void(const std::string&)> on_error;
   };

@@ -9,10 +9,9 @@
 namespace rankbind {
 
 WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
-               const std::vector<int>& programs, const std::string& scratch,
-               std::function<void(const Fault&)> on_fault)
+               const std::vector<int>& programs, const std::string& scratch, Handlers handlers)
     : options_(options),
-      on_fault_(std::move(on_fault)),
+      on_fault_(std::move(handlers.on_fault)),
       stages_(ranks.size(), MpiStage::before_init) {
   if (options.pmi.offered || options.pmix.offered) board_.emplace(length(ranks));
   if (options.rrun) serve_rrun(loop, *options.rrun);
@@ -27,12 +26,15 @@ WireUp::WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const Ra
   if (!options.pmix.offered) return;
   try {
     const auto on_error = [this](const std::string& why) {
+      const bool at_limit = why.ends_with(error_text(EMFILE));
       on_fault_({std::nullopt, exit_status::internal,
-                 "cannot serve PMIx to Open MPI: " + why + "; use --mpi mpirun"});
+                 fmt::format("cannot serve PMIx to Open MPI: {}; {}", why,
+                             at_limit ? "raise 'ulimit -Hn'" : "use --mpi mpirun")});
     };
-    pmix_.emplace(loop, PmixServer::Job{ranks, programs, options.tree, scratch},
-                  PmixServer::Handlers{
-                      [this](const auto& event) { on_event(event, options_.pmix); }, on_error});
+    pmix_.emplace(
+        loop, PmixServer::Job{ranks, programs, options.tree, scratch},
+        PmixServer::Handlers{[this](const auto& event) { on_event(event, options_.pmix); },
+                             std::move(handlers.on_message), on_error});
   } catch (const Error& error) {
     // Most programs are not Open MPI's, and should run regardless.
     pmix_failure_ = error.what();

@@ -39,10 +39,14 @@ class WireUp {
     std::string what;
   };
 
+  struct Handlers {
+    std::function<void(const Fault&)> on_fault;
+    PmixServer::MessageHandler on_message;
+  };
+
   /// Ranks are counted by their place in `ranks`. `programs` has the number of each one's program.
   WireUp(EventLoop& loop, const WireUpOptions& options, std::span<const RankPlan> ranks,
-         const std::vector<int>& programs, const std::string& scratch,
-         std::function<void(const Fault&)> on_fault);
+         const std::vector<int>& programs, const std::string& scratch, Handlers handlers);
 
   /// Tells the child how to reach us. Close the result once the child has started.
   [[nodiscard]] Fd connect(Child& child, int rank);

@@ -86,6 +86,21 @@ def test_the_plan_is_that_of_the_build(on_old_glibc, program):
     assert on_old_glibc(f"{QEMU} {program} {plan}").json() == built
 
 
+def test_discovery_finds_this_machines_pci_devices(program):
+    topo = ["topo", "--no-cache", "--json"]
+    assert run(*EMULATOR, program, *topo).json()["nics"] == run("rankbind", *topo).json()["nics"]
+
+
+@native
+def test_discovery_finds_the_gpus_and_nics_of_the_emulated_node(vm):
+    work = f"cd $(mktemp -d) && tar -xf {ARCHIVE} && python3 -m zipfile -e {WHEEL} ."
+    built = vm("rankbind plan --no-cache --json").json()
+    assert vm(f"{work} && */bin/rankbind plan --no-cache --json").json() == built
+    script = "import rankbind; print(rankbind.__file__[:5], len(rankbind.discover().gpus))"
+    module = vm(f"{work} && RANKBIND_NO_CACHE=1 PYTHONPATH=$PWD {sys.executable} -c '{script}'")
+    assert module.ok().out == "/tmp/ 4\n"
+
+
 def test_the_queue_reads_csv(on_old_glibc, program):
     out = on_old_glibc(f"""table=$(mktemp); printf 'word\\n"a,b"\\n' >$table
         {QEMU} {program} queue --dry-run --csv $table --template 'echo {{word}}'""").out
@@ -127,8 +142,12 @@ def test_the_wheel_serves_an_emulated_python(home):
 
 def test_c_and_cxx_programs_use_the_library_on_the_old_glibc(on_old_glibc, home):
     (home / "catch.cpp").write_text("""#include <cstdio>
+        #include <exception>
         #include <rankbind/bind.hpp>
-        int main() try { rankbind::bind_rank(); } catch (rankbind::Error& e) { puts(e.what()); }""")
+        int main() {
+          try { rankbind::bind_rank(); } catch (rankbind::Error& error) { puts(error.what()); }
+          return std::uncaught_exceptions();
+        }""")
     prefix, lib = home / "prefix", home / "prefix/lib"
     flags = [f"-I{prefix}/include", f"-L{lib}", "-lrankbind", f"-Wl,-rpath,{lib}:{home}"]
     tools = COMPILER / "bin" / TRIPLET
@@ -176,6 +195,7 @@ def test_nothing_needs_more_than_glibc_or_has_a_library_path(home):
         assert others == (["libgcc_s.so.1"] if file.name.startswith("librankbind") else []), file
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 28, file
         assert not re.search(r"\((RPATH|RUNPATH|RELR)\)", dynamic), file
+        assert bytes(WORK) not in file.read_bytes(), file
 
 
 def test_no_symbol_can_clash_with_another_copy_of_a_bundled_library(home):
@@ -208,7 +228,7 @@ def test_both_packages_have_the_notices_and_the_source_of_libcsv():
 
 
 def test_the_archive_has_the_manual(home):
-    for path in "doc/rankbind/tutorial.md", "man/man1/rankbind.1":
+    for path in "doc/rankbind/README.md", "doc/rankbind/docs/tutorial.md", "man/man1/rankbind.1":
         assert "rankbind plan" in (home / "prefix/share" / path).read_text()
 
 
@@ -223,10 +243,12 @@ def test_the_module_file(home, tmp_path):
     (tmp_path / "rankbind" / VERSION).symlink_to(modules / "rankbind" / VERSION)
     for directory in modules, tmp_path:
         script = f"""source {system}; module use {directory}; module load rankbind
-            command -v rankbind; man -w rankbind; pkg-config --modversion rankbind; man -w man"""
+            command -v rankbind; man -w rankbind; pkg-config --modversion rankbind
+            cc {ROOT}/tests/programs/c_api.c -lrankbind -o {tmp_path}/c && ldd {tmp_path}/c"""
         lines = run("bash", "-c", script, env=APART | {"HOME": str(tmp_path)}).out.splitlines()
         page = f"{home}/prefix/share/man/man1/rankbind.1"
         assert lines[:3] == [f"{home}/prefix/bin/rankbind", page, VERSION]
+        assert any(f"{home}/prefix/lib/librankbind" in line for line in lines)
 
 
 @native

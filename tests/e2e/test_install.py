@@ -18,7 +18,7 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def examples(prefix):
     """The installed examples, built as a project of their own."""
-    source, build = prefix / "share/doc/rankbind/examples", prefix / "examples"
+    source, build = prefix / "share/doc/rankbind/docs/examples", prefix / "examples"
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DMPI_EXECUTABLE_SUFFIX=.openmpi"]
     run("cmake", "-GNinja", "-S", source, "-B", build, *options).ok()
     run("cmake", "--build", build).ok()

@@ -130,7 +130,7 @@ def commands(page):
         if line and not line.startswith(BUILDING + APART) and " train_" not in line:
             line = re.sub(r"\s+# .*| \[[^]]*\]", "", line).replace("PROGRAM", "./app")
             if line == "rankbind status":  # It needs a job to report on.
-                line = "rankbind -n 1 sh -c 'rankbind status; exit'"
+                line = f"rankbind -n 1 sleep 30 & until {line}; do sleep 0.1; done; kill $!"
             yield re.sub(r"\b[48]\b(?!-)", "2", line).replace("4711 4712", "$$")
 
 

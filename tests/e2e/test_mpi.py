@@ -1,6 +1,7 @@
 """Wire-up on one node, with real MPI libraries and real torch."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -41,6 +42,17 @@ def test_a_rank_that_leaves_the_others_waiting_ends_the_job(
     assert result.status == status
     assert "rankbind: rank 1 on " in result.err and words in result.err
     assert shared_files() <= before and not list(tmp_path.iterdir())
+
+
+def test_the_text_of_an_mpi_error_is_shown(hello):
+    result = rankbind("-n", 2, "--tag-output", hello, "bad-send")
+    assert result.status != 0 and re.search(r"^\[1\] .*invalid rank", result.err, re.I | re.M)
+
+
+def test_programs_of_two_mpis_get_a_warning(mpi_hello):
+    one, other = mpi_hello(COMPILERS["openmpi4"]), mpi_hello(COMPILERS["mpich"])
+    assert "link different MPIs" in rankbind("--dry-run", "-n", 1, one, ":", "-n", 1, other).err
+    assert "MPIs" not in rankbind("--dry-run", "-n", 1, one, ":", "-n", 1, "true").ok().err
 
 
 def test_a_rank_that_never_joins_ends_the_job(hello):

@@ -55,6 +55,11 @@ def test_a_display_gpu_gets_a_rank_only_if_it_is_alone(xml, devices, masks):
     ] == masks
 
 
+def test_an_hwloc_that_is_blind_to_pci_is_not_taken_for_a_node_without_gpus(vm):
+    result = vm("HWLOC_COMPONENTS=-linux:pci rankbind true")
+    assert result.status == 125 and "the kernel has a GPU at 0000:23:00.0" in result.err
+
+
 def test_a_files_nics_have_their_fabric(xml):
     roce = Device(
         "0200 [15b3:0001] [0000:0000] 00", "mlx5_0", 3, {"Port1State": "4", "Port1LID": "0x0"}

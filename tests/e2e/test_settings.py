@@ -156,6 +156,14 @@ def test_ranks_on_other_hosts_follow_the_launching_hosts(two_hosts, two_gpus):
     ]
 
 
+def test_a_rank_that_a_plan_leaves_unbound_inherits_nothing_from_the_one_before(vm):
+    plan = vm("rankbind plan -n 4 --memory strict --json").json()
+    plan["ranks"][1] |= {"cpus": "", "numa_nodes": []}
+    script = f"echo {shlex.quote(json.dumps(plan))} >/tmp/plan; rankbind --plan /tmp/plan probe"
+    seen = [(probe["cpus"], memory_of(probe)[0]) for probe in vm(script).probes()]
+    assert seen[:2] == [("12-15", "bind:3"), ("0-15", "default")]
+
+
 def edited(plan, **changes):
     plan["ranks"][0] |= changes
     return shlex.quote(json.dumps(plan))

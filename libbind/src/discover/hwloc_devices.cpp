@@ -3,9 +3,11 @@
 #include <span>
 #include <tuple>
 
+#include "base/errors.hpp"
 #include "base/lists.hpp"
 #include "discover/hwloc_tree.hpp"
 #include "model/vendors.hpp"
+#include "os/files.hpp"
 
 namespace rankbind {
 namespace {
@@ -47,10 +49,11 @@ std::vector<hwloc_obj_t> named_children(hwloc_obj_t device) {
   return children;
 }
 
-bool is_gpu(hwloc_obj_t device, const VendorTraits& vendor) {
+using PciIds = hwloc_obj_attr_u::hwloc_pcidev_attr_s;
+
+bool is_gpu(const PciIds& pci, const VendorTraits& vendor) {
   constexpr std::array display_classes{0x0300, 0x0302, 0x0380};
   constexpr int accelerator_class = 0x1200;  // AMD's MI300 has it.
-  const auto& pci = device->attr->pcidev;
   if (pci.vendor_id != vendor.pci_id || contains(vendor.bmc_displays, pci.device_id)) return false;
   return contains(display_classes, pci.class_id) ||
          (pci.class_id == accelerator_class && vendor.accelerators_are_gpus);
@@ -85,7 +88,7 @@ std::vector<Gpu> read_gpus(hwloc_topology_t tree, const VendorTraits& vendor, co
   std::vector<Gpu> named;
   std::vector<Gpu> unnamed;
   for (auto* device : objects_of_type(tree, HWLOC_OBJ_PCI_DEVICE)) {
-    if (!is_gpu(device, vendor)) continue;
+    if (!is_gpu(device->attr->pcidev, vendor)) continue;
     Gpu gpu;
     gpu.pci = address_of(device);
     gpu.model = info(device, "PCIDevice");
@@ -189,6 +192,27 @@ void add_nics(hwloc_obj_t device, Topology& topology) {
 }
 
 }  // namespace
+
+void require_pci_discovery(hwloc_topology_t tree) {
+  if (hwloc_topology_is_thissystem(tree) == 0 || hwloc_get_next_pcidev(tree, nullptr) != nullptr) {
+    return;
+  }
+  for (const auto& address : list_directory("/sys/bus/pci/devices")) {
+    const auto id = [&](const char* name) {  // Such as 0x10de. A class has two more digits.
+      const auto text = kernel_text(fmt::format("/sys/bus/pci/devices/{}/{}", address, name));
+      return parse_integer<unsigned short>(text.size() < 6 ? "" : text.substr(2, 4), 16)
+          .value_or(0);
+    };
+    const PciIds pci{.class_id = id("class"), .vendor_id = id("vendor"), .device_id = id("device")};
+    if (std::ranges::any_of(vendors(), [&](const auto& vendor) { return is_gpu(pci, vendor); })) {
+      throw Error(
+          fmt::format("hwloc shows no PCI device, though the kernel has a GPU at {}; unset "
+                      "HWLOC_COMPONENTS and "
+                      "HWLOC_XMLFILE, or use an hwloc that was built without --disable-pci",
+                      address));
+    }
+  }
+}
 
 void read_devices(hwloc_topology_t tree, Hardware& hardware) {
   Topology& topology = hardware.topology;

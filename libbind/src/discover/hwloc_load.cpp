@@ -63,6 +63,7 @@ Hardware read_hardware() {
     hwloc_topology_set_components(tree.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, name);
   }
   if (hwloc_topology_load(tree.get()) != 0) throw_errno("hwloc cannot discover this machine");
+  require_pci_discovery(tree.get());
   return to_hardware(tree);
 }
 

@@ -30,4 +30,7 @@ void read_processors(hwloc_topology_t tree, Topology& topology);
 void read_memory(hwloc_topology_t tree, Topology& topology);
 void read_devices(hwloc_topology_t tree, Hardware& hardware);
 
+/// Throws if this hwloc is blind to the machine's GPUs, as it would then pass for one without any.
+void require_pci_discovery(hwloc_topology_t tree);
+
 }  // namespace rankbind
