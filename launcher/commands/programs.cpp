@@ -39,15 +39,19 @@ bool starts_with_count(const CommandLine& line, std::span<const std::string> wor
   return false;
 }
 
-/// Removes the next program's options and words from the end of `words`, and returns them.
-Words split_off_next_program(const CommandLine& line, Words& words) {
+/// Removes each later program's options and words from the end of `words`, and returns them.
+std::vector<Words> split_off_later_programs(const CommandLine& line, Words& words) {
+  std::vector<Words> programs(1);
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word != ":" || !starts_with_count(line, {word + 1, words.end()})) continue;
-    Words next(word + 1, words.end());
-    words.erase(word, words.end());
-    return next;
+    if (*word == ":" && starts_with_count(line, {word + 1, words.end()})) {
+      programs.emplace_back();
+    } else {
+      programs.back().push_back(std::move(*word));
+    }
   }
-  return {};
+  words = std::move(programs.front());
+  programs.erase(programs.begin());
+  return programs;
 }
 
 Program make_program(Words command, const OwnOptions& own) {
@@ -91,8 +95,8 @@ void add_program(const CommandLine& line, const Request& counts, OwnOptions own,
       {*counts.ranks, counts.gpus_per_rank, std::move(own.variables)});
 }
 
-/// Reads the options and the program after a colon. Returns the words after the next one.
-Words read_later_program(const CommandLine& whole, const Words& words, RunOptions& options) {
+/// Reads the options and the program after a colon.
+void read_later_program(const CommandLine& whole, const Words& words, RunOptions& options) {
   Placement counts;
   OwnOptions own;
   Options declared = placement_options(counts);
@@ -113,9 +117,7 @@ Words read_later_program(const CommandLine& whole, const Words& words, RunOption
   } catch (const InputError& error) {
     reject("after ':': {} (if the ':' is an argument, put '--' before the program)", error.what());
   }
-  Words next = split_off_next_program(whole, command);
   add_program(line, counts.request, std::move(own), std::move(command), options);
-  return next;
 }
 
 }  // namespace
@@ -157,15 +159,15 @@ void read_programs(const CommandLine& line, OwnOptions first, Words words, RunOp
   Request& request = options.placement.request;
   const bool keeps_colons =
       line.has_dashes() || !contains(words, ":") || find_launcher(words, request.environment);
-  Words next = keeps_colons ? Words() : split_off_next_program(line, words);
-  if (next.empty()) {
+  const auto later = keeps_colons ? std::vector<Words>() : split_off_later_programs(line, words);
+  if (later.empty()) {
     Program& only = options.program.programs.emplace_back(make_program(std::move(words), first));
     pass_on(line, only, options.for_ranks, false);
     for (auto& [name, value] : first.variables) request.environment[name] = std::move(value);
     return;
   }
   add_program(line, request, std::move(first), std::move(words), options);
-  while (!next.empty()) next = read_later_program(line, next, options);
+  for (const Words& program : later) read_later_program(line, program, options);
 
   long long total = 0;
   for (const ProgramRanks& program : request.programs) total += program.ranks;

@@ -43,3 +43,8 @@ def test_refusal(tmp_path, command, words):
 def test_a_merge_of_junk_gives_up_early():
     result = run("sh", "-c", "yes { | head -c 99999999 | rankbind check --merge", preexec_fn=capped)
     assert result.status == 2 and "the rest was not read" in result.err
+
+
+def test_a_line_with_many_programs_takes_little_memory():
+    words = ["-n", 1, "true", *[":", "-n", 1, "true"] * 4999]
+    assert "\n4999 " in run("rankbind", "--dry-run", *words, preexec_fn=capped).ok().out
