@@ -6,7 +6,7 @@ import re
 import shlex
 
 import pytest
-from harness import CPUS, EXAMPLE, ROOT, memory_of, need, python, rankbind, run
+from harness import CPUS, EXAMPLE, memory_of, need, python, rankbind, run
 
 
 @pytest.fixture
@@ -76,6 +76,8 @@ def test_the_sites_file_comes_first_and_plan_says_who_set_what(config, tmp_path)
         ("n = 4", ":1: 'n' belongs to one job"),
         ('mpi = "mpirun"', "no setting may choose a hand-over"),
         ("spare-cores = 1/l3", ":1: "),
+        ("nics = é", ":1: "),
+        ("[=]", ":1: "),
         ('cores = "all"', ":1: cores: 'all' is not one of"),
         ('no-smt = "yes"', "true or false"),
         ("[run]\nno-smt = true", "no tables"),

@@ -1,7 +1,5 @@
 #include "settings/settings.hpp"
 
-#include <toml++/toml.h>
-
 #include <array>
 #include <filesystem>
 
@@ -9,6 +7,7 @@
 #include "base/lists.hpp"
 #include "model/request_options.hpp"
 #include "os/files.hpp"
+#include "settings/toml.hpp"
 
 namespace rankbind {
 namespace {
