@@ -64,11 +64,18 @@ std::string line_for(const Group& group) {
 
 Words activity_lines(std::span<const RankActivity> ranks) {
   std::map<std::pair<RankActivity::State, MpiStage>, Group> by_activity;
-  for (const RankActivity& rank : ranks) by_activity[{rank.state, rank.stage}].push_back(&rank);
-  std::multimap<std::size_t, std::string> by_size;
-  for (const auto& [activity, group] : by_activity) by_size.emplace(group.size(), line_for(group));
+  std::map<MpiStage, std::size_t> at_stage;
+  for (const RankActivity& rank : ranks) {
+    by_activity[{rank.state, rank.stage}].push_back(&rank);
+    ++at_stage[rank.stage];
+  }
+  // The stage counts for more: of ranks that wait by polling, a busy node shows some as running.
+  std::multimap<std::pair<std::size_t, std::size_t>, std::string> by_rarity;
+  for (const auto& [activity, group] : by_activity) {
+    by_rarity.emplace(std::pair(at_stage[activity.second], group.size()), line_for(group));
+  }
   Words lines;
-  for (auto& [size, line] : by_size) lines.push_back(std::move(line));
+  for (auto& [rarity, line] : by_rarity) lines.push_back(std::move(line));
   return lines;
 }
 

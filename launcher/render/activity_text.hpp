@@ -6,7 +6,7 @@
 
 namespace rankbind {
 
-/// A line for each group of ranks that are doing the same, the smallest group first.
+/// A line for each group of ranks that are doing the same, the oddest group first.
 Words activity_lines(std::span<const RankActivity> ranks);
 
 Json activity_json(std::span<const RankActivity> ranks);
