@@ -67,8 +67,9 @@ int main(int count, char** arguments) {
   const char* task = count > 1 ? arguments[1] : "";
   if (rank == 1 && strcmp(task, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
   if (rank == 1 && strcmp(task, "no-finalize") == 0) return 0;
-  if (rank == 1 && strcmp(task, "bad-send") == 0)
+  if (rank == 1 && strcmp(task, "bad-send") == 0) {
     MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+  }
   if (strcmp(task, "spawn") == 0) {
     MPI_Comm parents;
     MPI_Comm_get_parent(&parents);

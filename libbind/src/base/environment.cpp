@@ -38,8 +38,9 @@ Environment parse_environment(std::string_view block) {
 
 std::string environment_block(const Environment& environment) {
   std::string block;
-  for (const auto& [name, value] : environment)
+  for (const auto& [name, value] : environment) {
     block.append(name).append("=").append(value) += '\0';
+  }
   return block;
 }
 
