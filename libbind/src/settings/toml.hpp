@@ -4,6 +4,8 @@
 // that they are asked whether a letter such as é is a space, and what they do then is undefined.
 // Without those assumptions they report both as the mistakes that they are.
 
+#include <cstdint>
+
 #if __has_include(<toml++/impl/preprocessor.hpp>)
 #include <toml++/impl/preprocessor.hpp>
 #else
