@@ -20,7 +20,7 @@ std::vector<int> wait_for_gpus(const GpuPool& pool, Leases& leases, int count, i
   using namespace std::chrono_literals;
   const GpuNeeds needs{count};
   const auto wanted = count_of(count, "GPU");
-  for (bool first = true;; first = false) {
+  for (long tries = 1;; ++tries) {
     const auto fit = pool.sufficient(needs);
     if (auto chosen = leases.take(fit, count, true)) {
       std::ranges::sort(*chosen);
@@ -34,8 +34,10 @@ std::vector<int> wait_for_gpus(const GpuPool& pool, Leases& leases, int count, i
     if (dry_run) {
       throw Failure(exit_status::check_failed, fmt::format("it would have to wait for {}", wanted));
     }
-    if (first) say(fmt::format("waiting for {} to be free (see 'rankbind gpus')", wanted));
-    if (first && tasks > healthy / count) {
+    // Two that ask at the same instant may both fail, and the first in line then need not wait.
+    const bool announce = tries == 3;
+    if (announce) say(fmt::format("waiting for {} to be free (see 'rankbind gpus')", wanted));
+    if (announce && tasks > healthy / count) {
       warn(
           {fmt::format("this node has too few GPUs for all {} tasks at once, so they take turns; "
                        "if their ranks wait for each other, the job hangs",
