@@ -10,9 +10,11 @@
 
 namespace rankbind {
 
-// It reports the component that it cannot find by name.
+// It reports the component that it cannot find by name. Unless it is isolated, it starts a daemon
+// to print that, which often loses it.
 void forbid_singleton_open_mpi(Environment& environment, std::string_view advice) {
   environment["OMPI_MCA_pml"] = fmt::format("rankbind_says_{}", advice);
+  environment["OMPI_MCA_ess_singleton_isolated"] = "1";
 }
 
 // Once it has been greeted, it reports an answer that it does not understand.
